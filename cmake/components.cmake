@@ -1,0 +1,60 @@
+# Defines the targets that depend on the machine where chardiff is used. The build and the installed package
+# both read this file, so a component exists exactly where its library is found.
+
+function(chardiff_component name)
+  cmake_parse_arguments(PARSE_ARGV 1 the "" "" "NEEDS;INCLUDE;LINK;DEFINE")
+  foreach(variable IN LISTS the_NEEDS)
+    if(NOT ${variable})
+      set(chardiff_${name}_FOUND FALSE PARENT_SCOPE)
+      return()
+    endif()
+  endforeach()
+  set(chardiff_${name}_FOUND TRUE PARENT_SCOPE)
+  if(NOT TARGET chardiff::${name})
+    add_library(chardiff::${name} INTERFACE IMPORTED GLOBAL)
+    target_include_directories(chardiff::${name} INTERFACE ${the_INCLUDE})
+    target_link_libraries(chardiff::${name} INTERFACE chardiff::chardiff ${the_LINK})
+    target_compile_definitions(chardiff::${name} INTERFACE ${the_DEFINE})
+  endif()
+endfunction()
+
+# Threads and vector instructions, for the targets that link chardiff and no others.
+if(NOT TARGET chardiff::tuning)
+  add_library(chardiff::tuning INTERFACE IMPORTED GLOBAL)
+  find_package(OpenMP QUIET COMPONENTS CXX)
+  if(OpenMP_CXX_FOUND)
+    target_link_libraries(chardiff::tuning INTERFACE OpenMP::OpenMP_CXX)
+  endif()
+  if((CHARDIFF_NATIVE OR NOT DEFINED CHARDIFF_NATIVE) AND NOT CMAKE_CROSSCOMPILING
+     AND NOT CMAKE_CXX_FLAGS MATCHES "-march|-mcpu")
+    include(CheckCXXCompilerFlag)
+    check_cxx_compiler_flag(-march=native CHARDIFF_HAS_MARCH_NATIVE)
+    if(CHARDIFF_HAS_MARCH_NATIVE)
+      target_compile_options(chardiff::tuning INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-march=native>)
+    endif()
+  endif()
+endif()
+
+find_path(CHARDIFF_RAPIDJSON_INCLUDE rapidjson/document.h)
+chardiff_component(io NEEDS CHARDIFF_RAPIDJSON_INCLUDE INCLUDE ${CHARDIFF_RAPIDJSON_INCLUDE})
+
+find_package(PNG QUIET)
+chardiff_component(png NEEDS PNG_FOUND LINK PNG::PNG)
+
+find_path(CHARDIFF_FFTW_INCLUDE fftw3.h)
+foreach(library fftw3 fftw3f fftw3_threads fftw3f_threads)
+  find_library(CHARDIFF_${library} ${library})
+endforeach()
+chardiff_component(fft
+  NEEDS CHARDIFF_FFTW_INCLUDE CHARDIFF_fftw3 CHARDIFF_fftw3f CHARDIFF_fftw3_threads CHARDIFF_fftw3f_threads
+  INCLUDE ${CHARDIFF_FFTW_INCLUDE}
+  LINK ${CHARDIFF_fftw3_threads} ${CHARDIFF_fftw3f_threads} ${CHARDIFF_fftw3} ${CHARDIFF_fftw3f}
+  DEFINE CHARDIFF_WITH_FFT)
+
+# ONNX Runtime's own package file is missing from some builds and has a wrong include path in others.
+find_path(CHARDIFF_ONNX_INCLUDE onnxruntime_cxx_api.h HINTS ${ONNXRUNTIME_ROOT} ENV ONNXRUNTIME_ROOT
+          PATH_SUFFIXES include include/onnxruntime include/onnxruntime/core/session
+                        onnxruntime onnxruntime/core/session)
+find_library(CHARDIFF_ONNX_LIBRARY onnxruntime HINTS ${ONNXRUNTIME_ROOT} ENV ONNXRUNTIME_ROOT PATH_SUFFIXES lib)
+chardiff_component(onnx NEEDS CHARDIFF_ONNX_INCLUDE CHARDIFF_ONNX_LIBRARY
+  INCLUDE ${CHARDIFF_ONNX_INCLUDE} LINK ${CHARDIFF_ONNX_LIBRARY} DEFINE CHARDIFF_WITH_ONNX)

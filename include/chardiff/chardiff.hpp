@@ -1,0 +1,14 @@
+#pragma once
+
+/// The core of the library, which needs no compiled library. Files, ONNX Runtime and MPI have their own
+/// headers in io/, onnx/ and mpi/.
+
+#include "chardiff/chf/ecf.hpp"
+#include "chardiff/chf/frequencies.hpp"
+#include "chardiff/guide/gradient.hpp"
+#include "chardiff/model/mixture.hpp"
+#include "chardiff/model/model.hpp"
+#include "chardiff/model/wrappers.hpp"
+#include "chardiff/sample.hpp"
+#include "chardiff/schedule/spacing.hpp"
+#include "chardiff/solver/catalogue.hpp"

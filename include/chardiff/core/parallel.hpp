@@ -1,0 +1,106 @@
+#pragma once
+
+#include <algorithm>
+#include <exception>
+#include <vector>
+
+#include "chardiff/core/batch.hpp"
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+namespace chardiff {
+
+/// How many threads the kernels use: OpenMP's setting, or 1 without OpenMP.
+inline int thread_count() {
+#ifdef _OPENMP
+  return omp_get_max_threads();
+#else
+  return 1;
+#endif
+}
+
+/// Sets OpenMP's thread count for the calling thread. Results never depend on it.
+inline void set_thread_count(int threads) {
+  require(threads >= 1 && threads <= 4096, "threads must be between 1 and 4096, got ", threads);
+#ifdef _OPENMP
+  omp_set_num_threads(threads);
+#endif
+}
+
+namespace detail {
+
+constexpr Index divide_up(Index count, Index size) { return (count + size - 1) / size; }
+constexpr Index round_up(Index count, Index size) { return divide_up(count, size) * size; }
+
+/// A reference to a `void(Index)` callable. Unlike std::function it never allocates.
+class Task {
+ public:
+  template <class Work>
+  explicit Task(const Work& work)
+      : work_(&work), run_([](const void* stored, Index i) { (*static_cast<const Work*>(stored))(i); }) {}
+  void operator()(Index i) const { run_(work_, i); }
+
+ private:
+  const void* work_;
+  void (*run_)(const void*, Index);
+};
+
+inline void run_tasks(Index count, Task task) {
+#ifdef _OPENMP
+  if (count > 1 && omp_get_max_threads() > 1 && omp_in_parallel() == 0) {
+    std::exception_ptr failure;
+#pragma omp parallel for schedule(dynamic)
+    for (Index i = 0; i < count; ++i) {
+      try {
+        task(i);
+      } catch (...) {
+#pragma omp critical(chardiff_failure)
+        failure = std::current_exception();
+      }
+    }
+    if (failure) std::rethrow_exception(failure);
+    return;
+  }
+#endif
+  for (Index i = 0; i < count; ++i) task(i);
+}
+
+/// Calls `work(first, size)` on consecutive parts of [0, count), each at most `part` long, in parallel.
+template <class Work>
+void for_parts(Index count, Index part, const Work& work) {
+  const auto one = [&](Index i) { work(i * part, std::min(part, count - i * part)); };
+  run_tasks(divide_up(count, part), Task(one));
+}
+
+/// The same, in order on this thread.
+template <class Work>
+void for_tiles(Index count, Index tile, const Work& work) {
+  for (Index first = 0; first < count; first += tile) work(first, std::min(tile, count - first));
+}
+
+/// The length of a part when [0, count) is shared out in at most `most` parts, in multiples of `grain`.
+constexpr Index part_length(Index count, Index grain, Index most = 64) {
+  return round_up(std::max<Index>(1, divide_up(count, most)), grain);
+}
+
+/// Calls `work(first, size, totals)` on parts of [0, count) in parallel, and returns the `width` totals.
+/// The parts and the order in which they are added depend on the sizes alone, never on the thread count.
+template <class Work>
+std::vector<double> sum_parts(Index count, Index grain, Index width, const Work& work) {
+  const Index part = part_length(count, grain, std::clamp<Index>((Index{1} << 19) / (width + 1), 8, 64));
+  std::vector<std::vector<double>> totals(std::max<Index>(1, divide_up(count, part)));
+  totals[0].resize(width);
+  for_parts(count, part, [&](Index first, Index size) {
+    totals[first / part].resize(width);
+    work(first, size, totals[first / part].data());
+  });
+  for (std::size_t i = 1; i < totals.size(); ++i) {
+    for (Index k = 0; k < width; ++k) totals[0][k] += totals[i][k];
+  }
+  return std::move(totals[0]);
+}
+
+}  // namespace detail
+}  // namespace chardiff

@@ -1,0 +1,154 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "chardiff/core/parallel.hpp"
+#include "chardiff/core/simd.hpp"
+
+namespace chardiff::detail {
+
+/// The right-hand side of many products `tile * matrix`, laid out once for the vector registers.
+///
+/// The kernels multiply small tiles by one fixed matrix, which Eigen would pack again for every tile. Each
+/// row of the result is also summed in one fixed order, so it does not depend on the rows beside it.
+template <class Scalar>
+class PackedMatrix {
+ public:
+  PackedMatrix() = default;
+
+  /// From `entry(row, column)`.
+  template <class Entry>
+  PackedMatrix(Index rows, Index columns, const Entry& entry)
+      : rows_(rows), columns_(columns), values_(rows * round_up(columns, lanes<Scalar>)) {
+    for (Index first = 0; first < columns; first += panel) {
+      const Index size = std::min(panel, columns - first);
+      const Index width = round_up(size, lanes<Scalar>);
+      for (Index i = 0; i < rows; ++i) {
+        for (Index j = 0; j < size; ++j) {
+          values_[first * rows + i * width + j] = static_cast<Scalar>(entry(i, first + j));
+        }
+      }
+    }
+  }
+
+  template <class Matrix>
+  explicit PackedMatrix(const Matrix& matrix) : PackedMatrix(matrix.rows(), matrix.cols(), matrix) {}
+
+  [[nodiscard]] Index rows() const { return rows_; }
+  [[nodiscard]] Index columns() const { return columns_; }
+
+  /// y = x * matrix, or y += x * matrix, on this thread. Any columns of x and y beyond the matrix's are
+  /// padding, which is not read from x and may be written in y.
+  void multiply(ConstView<Scalar> x, View<Scalar> y, bool add = false) const {
+    for (Index first = 0; first < columns_; first += panel) {
+      const Index packs = divide_up(std::min(panel, columns_ - first), lanes<Scalar>);
+      const Index width = packs * lanes<Scalar>;
+      for (Index from = 0; from < rows_; from += depth) {
+        const Job job{x.data() + from,
+                      values_.data() + first * rows_ + from * width,
+                      y.data() + first,
+                      x.cols(),
+                      y.cols(),
+                      std::min(depth, rows_ - from),
+                      std::min(width, y.cols() - first),
+                      add || from > 0};
+        run<panel_packs>(job, packs, x.rows());
+      }
+    }
+  }
+
+ private:
+  // Six rows of sums, one panel row and one broadcast fill 32 registers with AVX-512, and 16 without.
+  static constexpr int block_rows = 6;
+  static constexpr int panel_packs = sizeof(Pack<Scalar>) >= 64 ? 4 : 2;
+  static constexpr Index panel = panel_packs * lanes<Scalar>;
+  static constexpr Index depth = 1024;  // Keeps a panel in the second-level cache.
+
+  struct Job {
+    const Scalar* x;
+    const Scalar* matrix;
+    Scalar* y;
+    Index x_stride, y_stride, length, room;
+    bool add;
+  };
+
+  template <int Packs>
+  static void run(const Job& job, Index packs, Index rows) {
+    if constexpr (Packs > 1) {
+      if (packs < Packs) return run<Packs - 1>(job, packs, rows);
+    }
+    Index row = 0;
+    for (; row + block_rows <= rows; row += block_rows) block<block_rows, Packs>(job, row);
+    for (; row < rows; ++row) block<1, Packs>(job, row);
+  }
+
+  template <int Height, int Packs>
+  static void block(const Job& job, Index row) {
+    Pack<Scalar> sums[Height * Packs];
+#pragma GCC unroll 24
+    for (int i = 0; i < Height * Packs; ++i) sums[i] = Pack<Scalar>(Scalar(0));
+    const Scalar* x = job.x + row * job.x_stride;
+    for (Index k = 0; k < job.length; ++k) {
+#pragma GCC unroll 24
+      for (int i = 0; i < Height * Packs; ++i) {
+        sums[i] = xsimd::fma(Pack<Scalar>(x[i / Packs * job.x_stride + k]),
+                             load(job.matrix + (k * Packs + i % Packs) * lanes<Scalar>), sums[i]);
+      }
+    }
+    const Index stride = job.y_stride;
+    const bool add = job.add;
+    Scalar* y = job.y + row * stride;
+    if (job.room == Packs * lanes<Scalar>) {
+#pragma GCC unroll 24
+      for (int i = 0; i < Height * Packs; ++i) {
+        Scalar* to = y + i / Packs * stride + i % Packs * lanes<Scalar>;
+        store(to, add ? load(to) + sums[i] : sums[i]);
+      }
+      return;
+    }
+    std::array<Scalar, Height * Packs * lanes<Scalar>> spilled;
+#pragma GCC unroll 24
+    for (int i = 0; i < Height * Packs; ++i) store(&spilled[i * lanes<Scalar>], sums[i]);
+    write_ragged(job, spilled.data(), Height, Packs * lanes<Scalar>, y);
+  }
+
+  [[gnu::noinline]] static void write_ragged(const Job& job, const Scalar* sums, Index rows, Index width,
+                                             Scalar* y) {
+    for (Index i = 0; i < rows; ++i, y += job.y_stride, sums += width) {
+      for (Index j = 0; j < job.room; ++j) y[j] = job.add ? y[j] + sums[j] : sums[j];
+    }
+  }
+
+  Index rows_ = 0;
+  Index columns_ = 0;
+  Aligned<Scalar> values_;
+};
+
+/// Rows that a kernel handles at a time: a multiple of the register block that keeps its work in cache.
+inline constexpr Index tile_rows = 96;
+
+/// x * matrix for a whole batch, in parallel.
+template <class Scalar>
+Batch<Scalar> product(Given<ConstView<Scalar>> x, const PackedMatrix<Scalar>& matrix) {
+  Batch<Scalar> y(x.rows(), matrix.columns());
+  for_parts(x.rows(), tile_rows, [&](Index first, Index size) {
+    matrix.multiply(x.slice(first, size), View<Scalar>(y).slice(first, size));
+  });
+  return y;
+}
+
+/// An aligned scratch matrix, filled with zeros, whose leading rows can be viewed.
+template <class Scalar>
+class Scratch {
+ public:
+  Scratch(Index rows, Index columns) : columns_(columns), values_(rows * columns) {}
+  View<Scalar> top(Index rows) { return {values_.data(), rows, columns_}; }
+  Scalar* at(Index row, Index column = 0) { return values_.data() + row * columns_ + column; }
+
+ private:
+  Index columns_;
+  Aligned<Scalar> values_;
+};
+
+}  // namespace chardiff::detail

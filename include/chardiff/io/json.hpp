@@ -1,0 +1,173 @@
+#pragma once
+
+#include <rapidjson/document.h>
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/error/en.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/stringbuffer.h>
+#include <rapidjson/writer.h>
+
+#include <cmath>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "chardiff/io/file.hpp"
+
+namespace chardiff::io {
+
+/// A parsed JSON value. Asking it for the wrong kind of thing fails with the value's place in the document.
+class Json {
+ public:
+  static constexpr std::uint64_t max_bytes = 128 << 20;
+
+  /// Takes UTF-8, -16 or -32 with or without a byte-order mark, comments, trailing commas, and the
+  /// Infinity and NaN that Python writes.
+  static Json parse(std::string_view bytes) {
+    constexpr unsigned flags = rapidjson::kParseIterativeFlag | rapidjson::kParseNanAndInfFlag |
+                               rapidjson::kParseCommentsFlag | rapidjson::kParseTrailingCommasFlag;
+    rapidjson::MemoryStream memory(bytes.data(), bytes.size());
+    rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> stream(memory);
+    auto document = std::make_shared<rapidjson::Document>();
+    document->ParseStream<flags, rapidjson::AutoUTF<unsigned>>(stream);
+    require(!document->HasParseError(), "not valid JSON at byte ", document->GetErrorOffset(), ": ",
+            rapidjson::GetParseError_En(document->GetParseError()));
+    return {document, document.get(), "the document"};
+  }
+
+  static Json read(const Path& path) {
+    InputFile file(path);
+    require(file.size() <= max_bytes, "JSON files are limited to ", max_bytes >> 20, " MiB");
+    return parse(file.read(0, file.size()));
+  }
+
+  /// Whether this is null, or a key that is missing.
+  [[nodiscard]] bool is_null() const { return value_ == nullptr || value_->IsNull(); }
+  [[nodiscard]] bool is_missing() const { return value_ == nullptr; }
+  [[nodiscard]] bool is_array() const { return value_ != nullptr && value_->IsArray(); }
+
+  /// The member of an object. Of a repeated key the last counts, as in Python.
+  Json operator[](std::string_view key) const {
+    expect(&rapidjson::Value::IsObject, "an object");
+    const rapidjson::Value* found = nullptr;
+    for (const auto& member : value_->GetObject()) {
+      if (std::string_view(member.name.GetString(), member.name.GetStringLength()) == key)
+        found = &member.value;
+    }
+    return {document_, found, std::string(key)};
+  }
+
+  [[nodiscard]] std::vector<std::pair<std::string, Json>> members() const {
+    expect(&rapidjson::Value::IsObject, "an object");
+    std::vector<std::pair<std::string, Json>> all;
+    for (const auto& member : value_->GetObject()) {
+      const std::string key(member.name.GetString(), member.name.GetStringLength());
+      all.emplace_back(key, Json(document_, &member.value, key));
+    }
+    return all;
+  }
+
+  [[nodiscard]] std::size_t size() const { return expect(&rapidjson::Value::IsArray, "a list").Size(); }
+
+  [[nodiscard]] Json at(std::size_t i) const {
+    const bool inside = i < size();
+    return {document_, inside ? &(*value_)[static_cast<rapidjson::SizeType>(i)] : nullptr,
+            place_ + '[' + std::to_string(i) + ']'};
+  }
+
+  [[nodiscard]] double number() const { return expect(&rapidjson::Value::IsNumber, "a number").GetDouble(); }
+  [[nodiscard]] bool flag() const { return expect(&rapidjson::Value::IsBool, "true or false").GetBool(); }
+
+  [[nodiscard]] std::string string() const {
+    expect(&rapidjson::Value::IsString, "a string");
+    return {value_->GetString(), value_->GetStringLength()};
+  }
+
+  /// A whole number within limits, written with or without a decimal point.
+  [[nodiscard]] std::int64_t integer(std::int64_t least = 0,
+                                     std::int64_t most = std::int64_t{1} << 53) const {
+    const double value = number();
+    require(value == std::floor(value) && value >= static_cast<double>(least) &&
+                value <= static_cast<double>(most),
+            place_, " must be a whole number from ", least, " to ", most, ", got ", value);
+    return static_cast<std::int64_t>(value);
+  }
+
+  [[nodiscard]] std::vector<double> numbers() const {
+    std::vector<double> all(size());
+    for (std::size_t i = 0; i < all.size(); ++i) all[i] = at(i).number();
+    return all;
+  }
+
+ private:
+  Json(std::shared_ptr<const rapidjson::Document> document, const rapidjson::Value* value, std::string place)
+      : document_(std::move(document)), value_(value), place_(std::move(place)) {}
+
+  const rapidjson::Value& expect(bool (rapidjson::Value::*is)() const, const char* kind) const {
+    require(value_ != nullptr, place_, " is missing");
+    require((value_->*is)(), place_, " must be ", kind);
+    return *value_;
+  }
+
+  std::shared_ptr<const rapidjson::Document> document_;
+  const rapidjson::Value* value_;
+  std::string place_;
+};
+
+/// Writes one JSON object, escaping all text.
+class JsonWriter {
+ public:
+  JsonWriter() { writer_.StartObject(); }
+
+  /// Adds text, a flag, a number (null if it is not finite) or a vector of those.
+  template <class Value>
+  JsonWriter& add(std::string_view key, const Value& value) {
+    write(key);
+    write(value);
+    return *this;
+  }
+
+  /// Starts a nested object, which `close` ends.
+  JsonWriter& open(std::string_view key) {
+    write(key);
+    writer_.StartObject();
+    return *this;
+  }
+
+  JsonWriter& close() {
+    writer_.EndObject();
+    return *this;
+  }
+
+  /// Ends the object and returns it.
+  std::string finish() {
+    close();
+    return {buffer_.GetString(), buffer_.GetSize()};
+  }
+
+ private:
+  template <class Value>
+  void write(const Value& value) {
+    if constexpr (std::is_convertible_v<Value, std::string_view>) {
+      const std::string_view view(value);
+      writer_.String(view.data(), static_cast<rapidjson::SizeType>(view.size()));
+    } else if constexpr (std::is_same_v<Value, bool>) {
+      writer_.Bool(value);
+    } else if constexpr (std::is_integral_v<Value>) {
+      writer_.Int64(static_cast<std::int64_t>(value));
+    } else if constexpr (std::is_floating_point_v<Value>) {
+      std::isfinite(value) ? writer_.Double(value) : writer_.Null();
+    } else {
+      writer_.StartArray();
+      for (const auto& item : value) write(item);
+      writer_.EndArray();
+    }
+  }
+
+  rapidjson::StringBuffer buffer_;
+  rapidjson::Writer<rapidjson::StringBuffer> writer_{buffer_};
+};
+
+}  // namespace chardiff::io

@@ -1,0 +1,161 @@
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include "chardiff/core/finite.hpp"
+#include "chardiff/model/prediction.hpp"
+#include "chardiff/schedule/schedule.hpp"
+
+namespace chardiff {
+
+/// What a model is asked: the level, and which samples of the run these are.
+struct Query : Level {
+  Index first = 0;               ///< The index of the first row, for models with a condition for each sample.
+  Index* evaluations = nullptr;  ///< If set, grows by the number of rows that the network is given.
+
+  Query(const Level& level, Index first_sample = 0, Index* counter = nullptr)
+      : Level(level), first(first_sample), evaluations(counter) {}
+};
+
+/// A model's answer. Most models leave `unclipped` and `variance` empty.
+template <class Scalar>
+struct Estimate {
+  Batch<Scalar> clean;      ///< The estimate of x0.
+  Batch<Scalar> unclipped;  ///< The same before clipping or thresholding.
+  Batch<Scalar> variance;   ///< The raw variance channels of a model that learned them.
+};
+
+struct ModelOptions {
+  Shape shape{};  ///< Of one sample.
+  Prediction predicts = Prediction::noise;
+  Schedule schedule = Schedule::discrete();
+  /// Names the weights. A calibration made for another id is refused.
+  std::string id{};
+  /// Names what the model is conditioned on: a class, a prompt, an observation. Empty if unconditional.
+  std::string condition{};
+  bool integer_time = false;      ///< The model takes only whole timesteps, so grids snap to them.
+  bool learned_variance = false;  ///< Each output row is twice as long: the prediction, then the variance.
+};
+
+/// A denoiser, made from any callable. Copies share the callable, and a model keeps no state of its own,
+/// so several runs may use one at once if the callable allows it.
+template <class Scalar>
+class Model {
+ public:
+  using Input = ConstView<Scalar>;
+  /// Fills `out.clean`, which already has the size of x.
+  using Denoise = std::function<void(Input x, const Query&, Estimate<Scalar>& out)>;
+  /// out = v times the Jacobian at x, row by row.
+  using Pullback = std::function<void(Input x, const Query&, Input v, View<Scalar> out)>;
+
+  /// `predict` is `(x, level) -> matrix`, or `(x, level, out)` to avoid a copy. Its second parameter may be
+  /// a Query. `pullback`, if given, is the vector-Jacobian product of that same prediction.
+  template <class Predict>
+  Model(Predict predict, ModelOptions options, Pullback pullback = {}) : Model(std::move(options)) {
+    denoise_ = [network = std::make_shared<Predict>(std::move(predict)), predicts = options_.predicts,
+                wide = options_.learned_variance](Input x, const Query& query, Estimate<Scalar>& out) {
+      const Conversion weights = conversion(predicts, query);
+      Batch<Scalar> both(wide ? x.rows() : 0, 2 * x.cols());
+      View<Scalar> output(wide ? both : out.clean);
+      count(x, query);
+      if constexpr (std::is_invocable_v<Predict&, Input, const Query&, View<Scalar>>) {
+        (*network)(x, query, output);
+      } else {
+        const Batch<Scalar> result = (*network)(x, query);
+        require_size(result, output.rows(), output.cols(), "the model's output");
+        output = result;
+      }
+      require_finite(output, "the model's output", query.first);
+      if (wide) {
+        out.clean = both.leftCols(x.cols());
+        out.variance = both.rightCols(x.cols());
+      }
+      convert(weights, x, out.clean);
+    };
+    if (!pullback) return;
+    pullback_ = [pullback = std::move(pullback), predicts = options_.predicts](Input x, const Query& query,
+                                                                               Input v, View<Scalar> out) {
+      count(x, query);
+      pullback(x, query, v, out);
+      require_finite(out, "the model's Jacobian product", query.first);
+      convert(conversion(predicts, query), v, out);
+    };
+  }
+
+  /// For wrappers: a model from functions that already speak of x0, and that leave the counting of calls to
+  /// the models inside them. `options.predicts` only records what the innermost network predicts.
+  static Model wrap(ModelOptions options, Denoise denoise, Pullback pullback = {}) {
+    Model model(std::move(options));
+    model.denoise_ = std::move(denoise);
+    model.pullback_ = std::move(pullback);
+    return model;
+  }
+
+  [[nodiscard]] const ModelOptions& options() const { return options_; }
+  [[nodiscard]] const Schedule& schedule() const { return options_.schedule; }
+  [[nodiscard]] Index dimension() const { return dimension_; }
+  [[nodiscard]] bool has_pullback() const { return static_cast<bool>(pullback_); }
+
+  /// One model call. Allocates only if `out` has another size.
+  void denoise(Input x, const Query& query, Estimate<Scalar>& out) const {
+    require_size(x, x.rows(), dimension_, "the model's input");
+    out.clean.resize(x.rows(), x.cols());
+    denoise_(x, query, out);
+  }
+
+  /// One model call: the estimate of x0.
+  [[nodiscard]] Batch<Scalar> denoise(Input x, const Query& query) const {
+    Estimate<Scalar> estimate;
+    denoise(x, query, estimate);
+    return std::move(estimate.clean);
+  }
+
+  /// One model call: each row of v times the Jacobian of the estimate of x0, given that estimate at x.
+  /// Without a product of the model's own this is a finite difference along v, which is the same thing
+  /// because a true denoiser's Jacobian is symmetric.
+  [[nodiscard]] Batch<Scalar> pullback(Input x, const Query& query, Input clean, Input v) const {
+    require_size(v, x.rows(), dimension_, "the vector of a Jacobian product");
+    require_size(clean, x.rows(), dimension_, "the estimate of x0");
+    Batch<Scalar> result(x.rows(), x.cols());
+    if (pullback_) {
+      pullback_(x, query, v, result);
+      return result;
+    }
+    std::vector<double> steps(x.rows());
+    for (Index i = 0; i < x.rows(); ++i) {
+      // A hundredth of the noise, unless rounding x would swallow so short a step.
+      const double resolved = 256 * std::numeric_limits<Scalar>::epsilon() * x.row(i).norm();
+      const double length = v.row(i).template cast<double>().norm();
+      steps[i] = length > 0 ? std::clamp(resolved, 0.01 * query.sigma, query.sigma) / length : 1;
+      result.row(i) = x.row(i) + (steps[i] * v.row(i).template cast<double>()).template cast<Scalar>();
+    }
+    result = denoise(result, query) - clean;
+    for (Index i = 0; i < x.rows(); ++i) result.row(i) *= static_cast<Scalar>(1 / steps[i]);
+    return result;
+  }
+
+ private:
+  explicit Model(ModelOptions options)
+      : options_(std::move(options)), dimension_(options_.shape.dimension()) {}
+
+  static void count(Input x, const Query& query) {
+    if (query.evaluations != nullptr) *query.evaluations += x.rows();
+  }
+
+  static void convert(const Conversion& weights, Input x, View<Scalar> output) {
+    if (weights.state == 0 && weights.output == 1) return;
+    output = static_cast<Scalar>(weights.state) * x + static_cast<Scalar>(weights.output) * output;
+  }
+
+  ModelOptions options_;
+  Index dimension_;
+  Denoise denoise_;
+  Pullback pullback_;
+};
+
+}  // namespace chardiff
