@@ -15,14 +15,13 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
 endif()
 
 find_package(Eigen3 REQUIRED NO_MODULE)
-find_package(xsimd REQUIRED)
 
 add_library(chardiff INTERFACE)
 add_library(chardiff::chardiff ALIAS chardiff)
 target_compile_features(chardiff INTERFACE cxx_std_20)
 target_include_directories(chardiff INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(chardiff INTERFACE Eigen3::Eigen xsimd chardiff::tuning)
+target_link_libraries(chardiff INTERFACE Eigen3::Eigen chardiff::vectors)
 include(cmake/components.cmake)
 
 if(CHARDIFF_INSTALL)

@@ -19,18 +19,21 @@ function(chardiff_component name)
 endfunction()
 
 # Threads and vector instructions, for the targets that link chardiff and no others.
-if(NOT TARGET chardiff::tuning)
-  add_library(chardiff::tuning INTERFACE IMPORTED GLOBAL)
+if(NOT TARGET chardiff::vectors)
+  add_library(chardiff::vectors INTERFACE IMPORTED GLOBAL)
+  # Debian's package file for xsimd links a library that does not exist, so only its headers are looked for.
+  find_path(CHARDIFF_XSIMD_INCLUDE xsimd/xsimd.hpp REQUIRED)
+  target_include_directories(chardiff::vectors INTERFACE ${CHARDIFF_XSIMD_INCLUDE})
   find_package(OpenMP QUIET COMPONENTS CXX)
   if(OpenMP_CXX_FOUND)
-    target_link_libraries(chardiff::tuning INTERFACE OpenMP::OpenMP_CXX)
+    target_link_libraries(chardiff::vectors INTERFACE OpenMP::OpenMP_CXX)
   endif()
   if((CHARDIFF_NATIVE OR NOT DEFINED CHARDIFF_NATIVE) AND NOT CMAKE_CROSSCOMPILING
      AND NOT CMAKE_CXX_FLAGS MATCHES "-march|-mcpu")
     include(CheckCXXCompilerFlag)
     check_cxx_compiler_flag(-march=native CHARDIFF_HAS_MARCH_NATIVE)
     if(CHARDIFF_HAS_MARCH_NATIVE)
-      target_compile_options(chardiff::tuning INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-march=native>)
+      target_compile_options(chardiff::vectors INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-march=native>)
     endif()
   endif()
 endif()
@@ -56,5 +59,8 @@ find_path(CHARDIFF_ONNX_INCLUDE onnxruntime_cxx_api.h HINTS ${ONNXRUNTIME_ROOT} 
           PATH_SUFFIXES include include/onnxruntime include/onnxruntime/core/session
                         onnxruntime onnxruntime/core/session)
 find_library(CHARDIFF_ONNX_LIBRARY onnxruntime HINTS ${ONNXRUNTIME_ROOT} ENV ONNXRUNTIME_ROOT PATH_SUFFIXES lib)
-chardiff_component(onnx NEEDS CHARDIFF_ONNX_INCLUDE CHARDIFF_ONNX_LIBRARY
-  INCLUDE ${CHARDIFF_ONNX_INCLUDE} LINK ${CHARDIFF_ONNX_LIBRARY} DEFINE CHARDIFF_WITH_ONNX)
+# It is linked by folder, because conda-forge's build needs the newer C++ runtime that lies beside it.
+get_filename_component(chardiff_onnx_folder "${CHARDIFF_ONNX_LIBRARY}" DIRECTORY)
+chardiff_component(onnx NEEDS CHARDIFF_ONNX_INCLUDE CHARDIFF_ONNX_LIBRARY INCLUDE ${CHARDIFF_ONNX_INCLUDE}
+  LINK "-L\"${chardiff_onnx_folder}\"" -lonnxruntime "-Wl,-rpath,\"${chardiff_onnx_folder}\""
+  DEFINE CHARDIFF_WITH_ONNX)

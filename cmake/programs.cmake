@@ -10,7 +10,7 @@ function(chardiff_program name)
   target_compile_definitions(${name} PRIVATE CHARDIFF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin CXX_EXTENSIONS OFF
                                            CXX_SCAN_FOR_MODULES OFF)
-  # GCC 12 reports its own AVX-512 headers as uninitialised (GCC bug 105593).
+  # GCC 12 reports its own AVX-512 headers as uninitialised, and Eigen's unused wide loads as out of bounds.
   target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-Wall -Wextra -Wpedantic>
-                                         $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized>)
+                                         $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized -Wno-array-bounds>)
 endfunction()

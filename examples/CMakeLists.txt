@@ -1,0 +1,18 @@
+find_package(CLI11 REQUIRED)
+foreach(component io png fft)
+  if(NOT chardiff_${component}_FOUND)
+    message(FATAL_ERROR "The examples need RapidJSON, libpng and FFTW (chardiff::${component} is missing). "
+                        "Run scripts/install, or set CHARDIFF_EXAMPLES=OFF.")
+  endif()
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
+chardiff_program(chardiff-cli SOURCES ${sources} LINK chardiff::io chardiff::png chardiff::fft CLI11::CLI11
+                 OPTIONAL chardiff::onnx)
+set_target_properties(chardiff-cli PROPERTIES OUTPUT_NAME chardiff)
+target_compile_definitions(chardiff-cli PRIVATE CHARDIFF_VERSION="${PROJECT_VERSION}")
+# Parsing is slow to optimise and never hot.
+set_source_files_properties(cli/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O0)
+if(CHARDIFF_INSTALL)
+  install(TARGETS chardiff-cli)
+endif()

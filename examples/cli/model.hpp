@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+
+#include "chardiff/io/diffusers.hpp"
+#include "chardiff/model/model.hpp"
+#include "chardiff/solver/solver.hpp"
+#include "options.hpp"
+
+namespace cli {
+
+struct LoadedModel {
+  chardiff::Model<float> model;
+  /// The file given with --config, if any.
+  std::optional<chardiff::io::SchedulerConfig> config;
+};
+
+LoadedModel load_model(const ModelOptions& options);
+
+/// The solver and the grid that the options ask for, with the defaults filled in.
+chardiff::Sampler make_sampler(const LoadedModel& loaded, const RunOptions& options);
+
+/// A path's extension in lower case.
+std::string extension(const std::string& path);
+
+}  // namespace cli

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+// What the command line says, as plain values. Only main.cpp knows how it is parsed.
+namespace cli {
+
+struct CommonOptions {
+  std::uint64_t seed = 0;
+  std::optional<int> threads;
+  bool json = false;
+};
+
+struct ModelOptions {
+  std::string path;
+  std::string config;
+  std::vector<std::ptrdiff_t> shape;
+};
+
+struct RunOptions {
+  std::optional<std::string> solver;
+  std::optional<double> eta;
+  std::optional<std::string> grid;
+  std::optional<int> steps;
+  std::optional<double> sigma_max;
+  std::optional<double> sigma_min;
+  std::optional<double> shift;
+  std::optional<std::ptrdiff_t> batch;
+
+  [[nodiscard]] bool names_grid() const { return grid || sigma_max || sigma_min || shift; }
+};
+
+struct SampleOptions {
+  ModelOptions model;
+  RunOptions run;
+  std::optional<std::ptrdiff_t> count;
+  std::string out;
+  std::string start;
+  std::string guide = "none";
+  std::optional<std::string> form;
+  std::optional<double> strength;
+};
+
+void sample(const CommonOptions& common, const SampleOptions& options);
+
+}  // namespace cli
