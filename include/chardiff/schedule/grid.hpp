@@ -20,6 +20,11 @@ struct Grid {
 
   bool operator==(const Grid&) const = default;
 
+  /// Fails unless a run from noise can have this many steps.
+  static void require_steps(int steps) {
+    require(steps >= 1 && steps <= max_steps, "steps must be between 1 and ", max_steps, ", got ", steps);
+  }
+
   /// Through the given levels. Unit noise starts it as it is, or times sigma on a VE schedule.
   static Grid through(Schedule schedule, std::vector<Level> levels) {
     Grid grid{std::move(schedule), std::move(levels)};

@@ -106,6 +106,11 @@ struct Schedule {
 
   /// By default, DDPM's linear schedule of 1000 timesteps.
   static Schedule discrete(const DiscreteOptions& options = {}) {
+    return from_betas(beta_table(options), options.zero_terminal_snr);
+  }
+
+  /// The betas of `discrete`, before any rescaling.
+  static std::vector<double> beta_table(const DiscreteOptions& options) {
     const int count = options.timesteps;
     require(count >= 2 && count <= max_timesteps, "timesteps must be between 2 and ", max_timesteps, ", got ",
             count);
@@ -115,7 +120,7 @@ struct Schedule {
                      ? std::min(1 - std::pow(cosine((i + 1.0) / count) / cosine(1.0 * i / count), 2), 0.999)
                      : rate(options.betas, options.beta_start, options.beta_end, i / (count - 1.0));
     }
-    return from_betas(betas, options.zero_terminal_snr);
+    return betas;
   }
 
   [[nodiscard]] bool is_discrete() const { return !ratios.empty(); }

@@ -43,6 +43,12 @@ struct GridOptions {
 
 namespace detail {
 
+inline double geometric(double high, double low, double share) { return high * std::pow(low / high, share); }
+
+inline double karras(double high, double low, double share, double rho) {
+  return high * std::pow(std::lerp(1.0, std::pow(low / high, 1 / rho), share), rho);
+}
+
 /// The range of sigma / alpha that the options ask for, checked against the schedule.
 inline std::pair<double, double> ratio_range(const Schedule& schedule, const GridOptions& options) {
   const double least = schedule.ratio(schedule.first_time);
@@ -70,11 +76,8 @@ inline Level spaced_level(const Schedule& schedule, const GridOptions& options, 
   const double inclusive = steps > 1 ? i / (steps - 1.0) : 0;
   if (options.spacing == Spacing::karras || options.spacing == Spacing::log_snr) {
     if (std::isinf(high)) high = std::max(1e3, 10 * low);  // These need a finite start: alpha = 0.001.
-    const double root = 1 / options.rho;
-    return schedule.at_ratio(
-        options.spacing == Spacing::log_snr
-            ? high * std::pow(low / high, inclusive)
-            : high * std::pow(std::lerp(1.0, std::pow(low / high, root), inclusive), options.rho));
+    return schedule.at_ratio(options.spacing == Spacing::log_snr ? geometric(high, low, inclusive)
+                                                                 : karras(high, low, inclusive, options.rho));
   }
   const double start = options.sigma_max ? schedule.time(high) : schedule.last_time;
   const double end = options.sigma_min ? schedule.time(low) : schedule.first_time;
@@ -100,8 +103,7 @@ inline Level spaced_level(const Schedule& schedule, const GridOptions& options, 
 /// A grid of exactly `options.steps` steps, the last of which ends at clean data. A single step always
 /// starts at the noisy end.
 inline Grid make_grid(const Schedule& schedule, const GridOptions& options = {}) {
-  require(options.steps >= 1 && options.steps <= Grid::max_steps, "steps must be between 1 and ",
-          Grid::max_steps, ", got ", options.steps);
+  Grid::require_steps(options.steps);
   require(options.rho > 0 && std::isfinite(options.rho), "rho must be positive, got ", options.rho);
   require(options.shift > 0 && std::isfinite(options.shift), "shift must be positive, got ", options.shift);
   require(options.shift == 1 || schedule.process == Process::flow, "shift needs a flow schedule");

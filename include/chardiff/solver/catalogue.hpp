@@ -62,7 +62,7 @@ inline Names<SolverMaker> solver_names() {
            {"unipc", preset(UniPc{})},
            {"unipc-2", preset(UniPc{})},
            {"unipc-3", preset(UniPc{.points = 3})},
-           {"pndm", preset(Pndm{})},
+           {"pndm", preset(Pndm{.runge_kutta_start = true})},
            {"ipndm", preset(Pndm{})},
            {"plms", preset(Pndm{.heun_start = true})},
            {"predictor-corrector", preset(PredictorCorrector{})}}};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <utility>
@@ -109,10 +110,15 @@ class Context {
   /// How many sums have been remembered.
   [[nodiscard]] int remembered() const { return static_cast<int>(history_.size()); }
 
-  /// How many of them, at most `most`, are at a finite lambda, counting back from the newest.
+  /// How many of them, at most `most` and counting back from the newest, are at finite lambdas far enough
+  /// apart to take differences.
   [[nodiscard]] int finite_history(int most) const {
     int count = 0;
-    while (count < std::min(most, remembered()) && std::isfinite(past(count).level.lambda())) ++count;
+    for (; count < std::min(most, remembered()); ++count) {
+      const double lambda = past(count).level.lambda();
+      if (!std::isfinite(lambda) || (count > 0 && std::abs(lambda - past(count - 1).level.lambda()) < 1e-6))
+        break;
+    }
     return count;
   }
 

@@ -9,9 +9,10 @@ namespace chardiff {
 
 /// UniPC (Zhao et al. 2023). One model call for each step, which also corrects the step before.
 struct UniPc {
-  int points = 2;     ///< How many estimates of x0 the predictor extrapolates: 1, 2 or 3.
-  bool taper = true;  ///< Use no more points than there are steps left.
-  bool bh1 = false;   ///< The paper's variant B(h) = h, rather than exp(h) - 1.
+  int points = 2;       ///< How many estimates of x0 the predictor extrapolates: 1, 2 or 3.
+  bool taper = true;    ///< Use no more points than there are steps left.
+  bool bh1 = false;     ///< The paper's variant B(h) = h, rather than exp(h) - 1.
+  int uncorrected = 0;  ///< How many of the first steps are not corrected.
 
   static constexpr const char* name = "unipc";
   [[nodiscard]] int order() const { return points + 1; }
@@ -20,13 +21,14 @@ struct UniPc {
     visit("points", points);
     visit("taper", taper);
     visit("bh1", bh1);
+    visit("uncorrected", uncorrected);
   }
 
   void step(Context& context, const Move& move) const {
     require(points >= 1 && points <= 3, "points must be 1, 2 or 3, got ", points);
     context.remember(move.from, context.denoise(move.from).clean);
     Sum start = context.x();
-    if (context.finite_history(2) == 2) {
+    if (move.step > uncorrected && context.finite_history(2) == 2) {
       // Adding the corrector's difference from the predictor to x keeps whatever a guide did to x.
       const Move last{context.past(1).level, move.from, move.step - 1, move.steps};
       start +=

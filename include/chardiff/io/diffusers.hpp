@@ -1,0 +1,161 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "chardiff/io/diffusers_grid.hpp"
+#include "chardiff/model/wrappers.hpp"
+#include "chardiff/solver/catalogue.hpp"
+
+namespace chardiff::io {
+
+/// A `scheduler_config.json` of diffusers. Reading checks what describes the model: its schedule and its
+/// outputs. What only describes the run is checked by `sampler`.
+class SchedulerConfig {
+ public:
+  /// Errors name the file.
+  static SchedulerConfig read(const Path& path) {
+    return within([&] { return SchedulerConfig(Json::read(path)); }, path.string());
+  }
+
+  static SchedulerConfig parse(std::string_view json) { return SchedulerConfig(Json::parse(json)); }
+
+  [[nodiscard]] Schedule schedule() const { return schedule_; }
+  [[nodiscard]] Prediction prediction() const { return prediction_; }
+
+  /// What the class does to each estimate of x0. Apply it to the model with `clipped`.
+  [[nodiscard]] std::optional<Clipping> clipping() const { return clipping_; }
+
+  /// Whether the model's output is followed by variance channels.
+  [[nodiscard]] bool learned_variance() const { return learned_variance_; }
+
+  /// The run that diffusers makes from this file. `eta` is the argument of DDIMScheduler's `step`. A setting
+  /// that changes the run and is not implemented is refused by name.
+  [[nodiscard]] Sampler sampler(int steps, std::optional<double> eta = {}) const {
+    require(
+        !settings_.flag("rescale_betas_zero_snr") || prediction_ != Prediction::noise,
+        "rescale_betas_zero_snr cannot be used with prediction_type epsilon: at zero terminal SNR the noise "
+        "says nothing about the data");
+    Solver method = solver(steps, eta.value_or(0));
+    const auto own = method.settings().find("eta");
+    require(!eta || *eta == (own == method.settings().end() ? 0 : own->second), settings_.name(),
+            " has no eta to set");
+    return {std::move(method), diffusers::GridMaker(settings_, schedule_, steps).make()};
+  }
+
+ private:
+  using Kind = diffusers::Kind;
+
+  explicit SchedulerConfig(const Json& file)
+      : settings_(file),
+        schedule_(diffusers::schedule(settings_)),
+        prediction_(read_prediction()),
+        clipping_(read_clipping()),
+        learned_variance_(settings_.word("variance_type").starts_with("learned")) {}
+
+  [[nodiscard]] Prediction read_prediction() const {
+    if (!settings_.has_betas()) return Prediction::flow;
+    const auto prediction =
+        settings_.choice<Prediction>("prediction_type", {{"epsilon", Prediction::noise},
+                                                         {"sample", Prediction::clean},
+                                                         {"original_sample", Prediction::clean},
+                                                         {"v_prediction", Prediction::v},
+                                                         {"flow_prediction", Prediction::flow}});
+    require(prediction != (settings_.is_flow() ? Prediction::v : Prediction::flow), "prediction_type '",
+            settings_.word("prediction_type"), "' is not supported ",
+            settings_.is_flow() ? "with" : "without", " use_flow_sigmas");
+    return prediction;
+  }
+
+  [[nodiscard]] std::optional<Clipping> read_clipping() const {
+    if (settings_.flag("thresholding")) {
+      const double quantile = settings_["dynamic_thresholding_ratio"].number();
+      require(quantile > 0 && quantile <= 1, "dynamic_thresholding_ratio must be in (0, 1], got ", quantile);
+      return Clipping{settings_["sample_max_value"].number(), quantile};
+    }
+    if (settings_.flag("clip_sample")) return Clipping{settings_["clip_sample_range"].number()};
+    return std::nullopt;
+  }
+
+  [[nodiscard]] Solver solver(int steps, double eta) const {
+    switch (settings_.kind()) {
+      case Kind::ddpm:
+        return ddpm();
+      case Kind::ddim:
+        return Ddim{.eta = eta, .unclipped_noise = clipping_.has_value()};
+      case Kind::pndm:
+        return Pndm{.heun_start = settings_.flag("skip_prk_steps"),
+                    .runge_kutta_start = !settings_.flag("skip_prk_steps"),
+                    .euler_final = false,
+                    .extrapolate_v = prediction_ == Prediction::v};
+      case Kind::euler:
+        return Ddim{};
+      case Kind::euler_ancestral:
+        return Ddim{.eta = 1};
+      case Kind::heun:
+        return Heun{};
+      case Kind::dpm:
+        return dpm(steps);
+      case Kind::unipc:
+        return unipc();
+      case Kind::flow_euler:
+        // Stochastic sampling renews all the noise at each step, which is the limit of a large eta.
+        return settings_.flag("stochastic_sampling") ? Solver(Dpmpp{.points = 1, .eta = 1e30}) : Ddim{};
+      case Kind::other:
+        break;
+    }
+    fail("the solver of ", settings_.name(), " is not implemented; choose a solver to run on its schedule");
+  }
+
+  [[nodiscard]] int points() const { return static_cast<int>(settings_["solver_order"].integer(1, 3)); }
+
+  [[nodiscard]] Ddim ddpm() const {
+    using Variance = Ddim::Variance;
+    return {.eta = 1,
+            .variance =
+                settings_.choice<Variance>("variance_type", {{"fixed_small", Variance::small},
+                                                             {"fixed_small_log", Variance::small},
+                                                             {"fixed_large", Variance::large},
+                                                             {"fixed_large_log", Variance::large},
+                                                             {"learned", Variance::learned},
+                                                             {"learned_range", Variance::learned_range}})};
+  }
+
+  // Both multistep classes read the words of their relatives as their own defaults.
+  [[nodiscard]] std::string solver_type() const {
+    (void)settings_.choice<bool>(
+        "solver_type", {{"midpoint", true}, {"heun", true}, {"bh1", true}, {"bh2", true}, {"logrho", true}});
+    return settings_.word("solver_type");
+  }
+
+  [[nodiscard]] Dpmpp dpm(int steps) const {
+    return {.points = points(),
+            .eta = settings_.choice<double>("algorithm_type",
+                                            {{"dpmsolver++", 0}, {"sde-dpmsolver++", 1}, {"deis", 0}}),
+            .midpoint = solver_type() != "heun",
+            .taper = settings_.flag("lower_order_final") && steps < 15,
+            .euler_final = settings_.flag("euler_at_final")};
+  }
+
+  [[nodiscard]] UniPc unipc() const {
+    require(settings_.flag("predict_x0"), "predict_x0 false is not supported");
+    require(settings_["solver_p"].is_null(), "solver_p is not supported");
+    const std::vector<double> disabled = settings_["disable_corrector"].numbers();
+    int uncorrected = 0;
+    while (std::count(disabled.begin(), disabled.end(), uncorrected) > 0) ++uncorrected;
+    require(std::all_of(disabled.begin(), disabled.end(), [&](double step) { return step < uncorrected; }),
+            "disable_corrector is supported only for the first steps: [0], [0, 1] and so on");
+    return {.points = points(),
+            .taper = settings_.flag("lower_order_final"),
+            .bh1 = solver_type() == "bh1",
+            .uncorrected = uncorrected};
+  }
+
+  diffusers::Settings settings_;
+  Schedule schedule_;
+  Prediction prediction_;
+  std::optional<Clipping> clipping_;
+  bool learned_variance_;
+};
+
+}  // namespace chardiff::io
