@@ -32,10 +32,6 @@ class SchedulerConfig {
   /// The run that diffusers makes from this file. `eta` is the argument of DDIMScheduler's `step`. A setting
   /// that changes the run and is not implemented is refused by name.
   [[nodiscard]] Sampler sampler(int steps, std::optional<double> eta = {}) const {
-    require(
-        !settings_.flag("rescale_betas_zero_snr") || prediction_ != Prediction::noise,
-        "rescale_betas_zero_snr cannot be used with prediction_type epsilon: at zero terminal SNR the noise "
-        "says nothing about the data");
     Solver method = solver(steps, eta.value_or(0));
     const auto own = method.settings().find("eta");
     require(!eta || *eta == (own == method.settings().end() ? 0 : own->second), settings_.name(),
@@ -64,6 +60,10 @@ class SchedulerConfig {
     require(prediction != (settings_.is_flow() ? Prediction::v : Prediction::flow), "prediction_type '",
             settings_.word("prediction_type"), "' is not supported ",
             settings_.is_flow() ? "with" : "without", " use_flow_sigmas");
+    require(
+        !settings_.flag("rescale_betas_zero_snr") || prediction != Prediction::noise,
+        "rescale_betas_zero_snr cannot be used with prediction_type epsilon: at zero terminal SNR the noise "
+        "says nothing about the data");
     return prediction;
   }
 

@@ -104,13 +104,14 @@ class GridMaker {
             " steps with timestep_spacing '", settings_.word("timestep_spacing"), "' do not fit a table of ",
             usable, " timesteps");
     const auto offset = static_cast<int>(settings_["steps_offset"].integer(0, Schedule::max_timesteps));
+    const int whole_stride = usable / points;
     double stride = 1.0 * timesteps / steps_;
     if (usable - (steps_ - 1) * stride <= 0.5) stride = 1.0 * usable / steps_;
     std::vector<double> times(steps_);
     for (int i = 0; i < steps_; ++i) {
       const int rank = points - 1 - i;
       const double spread = even(0, usable - 1, rank, points);
-      times[i] = kind == Spacing::leading    ? rank * (usable / points) + offset
+      times[i] = kind == Spacing::leading    ? rank * whole_stride + offset
                  : kind == Spacing::trailing ? std::nearbyint(ramp(usable, (usable - stride) - usable, i)) - 1
                  : whole                     ? std::nearbyint(spread)
                                              : static_cast<float>(spread);

@@ -31,6 +31,7 @@ struct Ddim {
 
   void step(Context& context, const Move& move) const {
     require(eta >= 0 && eta <= 1, "eta must be between 0 and 1, got ", eta);
+    require(variance >= Variance::small && variance <= Variance::learned, "variance must be 0, 1, 2 or 3");
     require(variance == Variance::small || eta == 1, "large and learned variances need eta = 1");
     const auto answer = context.denoise(move.from);
     const double renewed = eta == 0 ? 0 : eta * eta * (1 - move.rho() * move.rho());

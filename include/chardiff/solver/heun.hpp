@@ -16,7 +16,7 @@ struct Heun {
   double churn_noise = 1;   ///< S_noise: scales the added noise.
 
   static constexpr const char* name = "heun";
-  [[nodiscard]] int order() const { return churn > 0 ? 1 : 2; }
+  [[nodiscard]] static int order() { return 2; }
 
   void settings(auto visit) {
     visit("churn", churn);

@@ -102,6 +102,8 @@ class Stepper {
       require(answer.variance.size() > 0, "the solver uses learned variances, but the model gives none");
       require_size(answer.variance, x.rows(), x.cols(), "the model's variance");
       require_finite(answer.variance, "the model's variance", options_.first);
+      require(plan_.passes_[next_].learned->range || answer.variance.minCoeff() >= 0,
+              "the model's learned variance is negative");
     }
     run(x, answer);
     while (!plan_.passes_[next_ - 1].ends_step && !plan_.passes_[next_].call) run(x, {});
@@ -173,7 +175,6 @@ class Stepper {
       const double large = std::log(pass.learned->large) / 4;
       noise *= (static_cast<Scalar>(large - small) * channel + static_cast<Scalar>(large + small)).exp();
     } else {
-      require(channel.minCoeff() >= 0, "the model's learned variance is negative");
       noise *= channel.sqrt();
     }
   }
