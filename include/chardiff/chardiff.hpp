@@ -5,6 +5,10 @@
 
 #include "chardiff/chf/ecf.hpp"
 #include "chardiff/chf/frequencies.hpp"
+#include "chardiff/condition/classifier_free.hpp"
+#include "chardiff/condition/dps.hpp"
+#include "chardiff/condition/posterior.hpp"
+#include "chardiff/condition/steering.hpp"
 #include "chardiff/guide/gradient.hpp"
 #include "chardiff/model/mixture.hpp"
 #include "chardiff/model/model.hpp"

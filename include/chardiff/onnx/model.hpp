@@ -5,124 +5,95 @@
 #include <string>
 #include <vector>
 
-#include "chardiff/model/model.hpp"
-#include "chardiff/onnx/network.hpp"
+#include "chardiff/condition/classifier_free.hpp"
+#include "chardiff/onnx/unet.hpp"
 
 namespace chardiff::onnx {
 
 namespace detail {
 
-/// A graph that takes a batch and a timestep. Their names, types and shapes come from the graph.
-class Unet {
- public:
-  Unet(const io::Path& path, const Shape& shape) : network_(path) {
-    const std::vector<Port>& inputs = network_.inputs();
-    sample_ = find("sample", [](const Port& port) { return port.axes.size() >= 2 && !port.is_integer(); });
-    time_ = find("timestep", [&](const Port& port) {
-      return &port != &inputs[sample_] &&
-             (port.axes.size() <= 1 || (port.axes.size() == 2 && port.axes[1] == 1));
-    });
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      require(i == sample_ || i == time_, "the graph needs a value for its input '", inputs[i].name, "'");
-    }
-    require(inputs[sample_].axes.size() >= 2, "the input '", inputs[sample_].name,
-            "' needs a batch axis and a sample's axes");
-    const Shape declared(inputs[sample_].axes.begin() + 1, inputs[sample_].axes.end());
-    shape_ = shape.empty() ? declared : shape;
-    require(*std::min_element(shape_.begin(), shape_.end()) > 0,
-            "the graph leaves the shape of a sample open, ", declared, ": give the shape");
-    require(std::equal(declared.begin(), declared.end(), shape_.begin(), shape_.end(),
-                       [](Index fixed, Index side) { return fixed < 0 || fixed == side; }),
-            "the graph takes samples of shape ", declared, ", not ", shape_);
-  }
-
-  [[nodiscard]] const Shape& shape() const { return shape_; }
-  [[nodiscard]] bool integer_time() const { return network_.inputs()[time_].is_integer(); }
-
-  /// Whether the output has twice the channels of the input.
-  [[nodiscard]] bool learned_variance() const {
-    const auto& axes = network_.output().axes;
-    return axes.size() > 1 && axes[1] == 2 * shape_[0];
-  }
-
-  template <class Scalar>
-  void predict(ConstView<Scalar> x, const Query& query, View<Scalar> out) const {
-    const Port& sample = network_.inputs()[sample_];
-    const Index chunk = Network::chunk(sample, x.cols());
-    chardiff::detail::for_tiles(x.rows(), chunk, [&](Index first, Index size) {
-      const Index rows = sample.axes[0] > 0 ? chunk : size;  // A fixed batch is filled up with zeros.
-      std::vector<Ort::Value> feeds;
-      for (const Port& port : network_.inputs()) {
-        feeds.push_back(&port == &sample ? sample_tensor(x.slice(first, size), rows)
-                                         : time_tensor(query, rows));
-      }
-      const Batch<Scalar> result = network_.run<Scalar>(feeds);
-      require_size(result, rows, out.cols(), "the model's output");
-      out.slice(first, size) = result.topRows(size);
-    });
-  }
-
- private:
-  /// The input with this name, or else the first that looks the part.
-  template <class Looks>
-  std::size_t find(const char* name, const Looks& looks) const {
-    const std::vector<Port>& inputs = network_.inputs();
-    auto found =
-        std::find_if(inputs.begin(), inputs.end(), [&](const Port& port) { return port.name == name; });
-    if (found == inputs.end()) found = std::find_if(inputs.begin(), inputs.end(), looks);
-    require(found != inputs.end(), "the graph has no input for the ", name);
-    return found - inputs.begin();
-  }
-
-  template <class Scalar>
-  [[nodiscard]] Ort::Value sample_tensor(ConstView<Scalar> x, Index rows) const {
-    std::vector<std::int64_t> axes{rows};
-    axes.insert(axes.end(), shape_.begin(), shape_.end());
-    return Network::tensor(network_.inputs()[sample_], axes,
-                           [&](Index i) { return i < x.size() ? x.data()[i] : 0; });
-  }
-
-  [[nodiscard]] Ort::Value time_tensor(const Level& level, Index rows) const {
-    const Port& port = network_.inputs()[time_];
-    std::vector<std::int64_t> axes = port.axes;
-    std::replace(axes.begin(), axes.end(), std::int64_t{-1}, std::int64_t{rows});
-    const double time = port.is_integer() ? std::nearbyint(level.time) : level.time;
-    return Network::tensor(port, axes, [&](Index /*i*/) { return time; });
-  }
-
-  Network network_;
-  std::size_t sample_ = 0;
-  std::size_t time_ = 0;
-  Shape shape_;
-};
-
+/// A hash of the graph, and of the weights that optimum and PyTorch write beside a large one.
 inline std::string file_id(const io::Path& path) {
-  io::InputFile file(path);
   io::Fingerprint hash;
-  chardiff::detail::for_tiles(static_cast<Index>(file.size()), 1 << 20,
-                              [&](Index first, Index size) { hash.add(file.read(first, size)); });
+  for (const io::Path& part :
+       {path, io::Path(path) += "_data", io::Path(path) += ".data", path.parent_path() / "weights.pb"}) {
+    if (!exists(part)) continue;
+    io::InputFile file(part);
+    chardiff::detail::for_tiles(static_cast<Index>(file.size()), 1 << 20,
+                                [&](Index first, Index size) { hash.add(file.read(first, size)); });
+  }
   return "onnx " + hash.hex();
+}
+
+inline std::string names(const Feeds& feeds) {
+  std::string all;
+  for (const auto& entry : feeds) all += (all.empty() ? "" : ", ") + entry.second.name();
+  return all;
 }
 
 }  // namespace detail
 
-/// A diffusion model from an ONNX file. `options` says what it predicts and on which schedule. The rest is
-/// filled in: the shape (unless the graph leaves it open), the kind of timestep, and the file's hash as its
-/// id.
+/// A diffusion network from an ONNX file, with a value for each input besides the sample and the timestep.
+/// The models that it gives share one copy of the weights, and may outlive it.
+class Graph {
+ public:
+  /// `options` says what it predicts and on which schedule. The rest is filled in: the shape (unless the
+  /// graph leaves it open), the kind of timestep, the file's hash as its id, and the inputs as its condition.
+  Graph(const io::Path& path, ModelOptions options, const std::vector<Input>& inputs = {})
+      : options_(std::move(options)) {
+    within(
+        [&] {
+          unet_ = std::make_shared<const detail::Unet>(path, options_.shape, inputs);
+          feeds_ = unet_->feeds(inputs);
+          unet_->require_complete(feeds_);
+          if (options_.id.empty()) options_.id = detail::file_id(path);
+        },
+        path.string());
+    options_.shape = unet_->shape();
+    options_.integer_time = unet_->integer_time();
+    options_.learned_variance = options_.learned_variance || unet_->learned_variance();
+    if (options_.condition.empty()) options_.condition = detail::names(feeds_);
+  }
+
+  template <class Scalar>
+  [[nodiscard]] Model<Scalar> model() const {
+    return fed<Scalar>({feeds_}, options_);
+  }
+
+  /// For `classifier_free`. `unconditional` holds the inputs that differ without the condition: the null
+  /// label, or the embedding of an empty or negative prompt.
+  template <class Scalar>
+  [[nodiscard]] Branches<Scalar> branches(const std::vector<Input>& unconditional) const {
+    require(!unconditional.empty(), "classifier-free guidance needs the unconditional value of an input");
+    detail::Feeds without = unet_->feeds(unconditional);
+    const ModelOptions paired = chardiff::detail::conditioned(options_, "against " + detail::names(without));
+    without.insert(feeds_.begin(), feeds_.end());
+    for (const auto& [name, feed] : feeds_) feed.require_pairs_with(without.at(name));
+    return {model<Scalar>(), fed<Scalar>({without, feeds_}, paired)};
+  }
+
+  /// The number of samples that an input has values for: 1 if it was saved without a batch axis.
+  [[nodiscard]] Index rows(const Input& input) const { return unet_->feeds({input}).at(input.name).rows(); }
+
+ private:
+  template <class Scalar>
+  [[nodiscard]] Model<Scalar> fed(std::vector<detail::Feeds> feeds, const ModelOptions& options) const {
+    return {
+        [unet = unet_, feeds = std::move(feeds)](ConstView<Scalar> x, const Query& query, View<Scalar> out) {
+          unet->predict(x, query, feeds, out);
+        },
+        options};
+  }
+
+  std::shared_ptr<const detail::Unet> unet_;
+  detail::Feeds feeds_;
+  ModelOptions options_;
+};
+
+/// The model of a Graph.
 template <class Scalar>
-Model<Scalar> load_model(const io::Path& path, ModelOptions options) {
-  return within(
-      [&] {
-        const auto unet = std::make_shared<const detail::Unet>(path, options.shape);
-        options.shape = unet->shape();
-        options.integer_time = unet->integer_time();
-        options.learned_variance = options.learned_variance || unet->learned_variance();
-        if (options.id.empty()) options.id = detail::file_id(path);
-        return Model<Scalar>([unet](ConstView<Scalar> x, const Query& query,
-                                    View<Scalar> out) { unet->predict(x, query, out); },
-                             options);
-      },
-      path.string());
+Model<Scalar> load_model(const io::Path& path, ModelOptions options, const std::vector<Input>& inputs = {}) {
+  return Graph(path, std::move(options), inputs).model<Scalar>();
 }
 
 /// A feature network's output for each sample, such as a judge's for a Frechet distance.

@@ -23,6 +23,12 @@ struct Port {
   }
 };
 
+/// Whether a shape has the declared axes.
+inline bool fits(const Shape& declared, const Shape& shape) {
+  return std::equal(declared.begin(), declared.end(), shape.begin(), shape.end(),
+                    [](Index fixed, Index side) { return fixed < 0 || fixed == side; });
+}
+
 /// An ONNX graph on the CPU. It converts numbers to and from the types that the graph declares, and reports
 /// ONNX Runtime's failures as Errors. Calls from several threads at once are safe.
 class Network {
@@ -119,9 +125,11 @@ class Network {
         return work(static_cast<std::int32_t*>(data));
       case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64:
         return work(static_cast<std::int64_t*>(data));
+      case ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL:
+        return work(static_cast<bool*>(data));
       default:
         fail("'", port.name, "' has ONNX element type ", static_cast<int>(port.type),
-             "; float16, float32, float64, int32 and int64 are supported");
+             "; float16, float32, float64, int32, int64 and bool are supported");
     }
   }
 
