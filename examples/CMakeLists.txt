@@ -16,3 +16,7 @@ set_source_files_properties(cli/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION O
 if(CHARDIFF_INSTALL)
   install(TARGETS chardiff-cli)
 endif()
+
+if(TARGET chardiff::onnx)
+  chardiff_program(inverse_problems SOURCES inverse_problems.cpp LINK chardiff::io chardiff::png chardiff::fft chardiff::onnx)
+endif()

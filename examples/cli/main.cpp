@@ -7,6 +7,7 @@
 #include "chardiff/core/parallel.hpp"
 #include "chardiff/schedule/spacing.hpp"
 #include "chardiff/solver/catalogue.hpp"
+#include "condition_flags.hpp"
 #include "console.hpp"
 #include "options.hpp"
 
@@ -33,6 +34,7 @@ void add_model(CLI::App& command, cli::ModelOptions& options) {
       .add_option("--shape", options.shape,
                   "One sample's shape, such as 4,64,64, if the graph leaves it open")
       ->delimiter(',');
+  cli::add_condition(command, options.condition);
 }
 
 void add_run(CLI::App& command, cli::RunOptions& options) {

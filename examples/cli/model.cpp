@@ -3,15 +3,12 @@
 #include <algorithm>
 #include <cctype>
 
+#include "chardiff/condition/posterior.hpp"
 #include "chardiff/io/mixture.hpp"
 #include "chardiff/model/wrappers.hpp"
 #include "chardiff/sample.hpp"
 #include "chardiff/schedule/spacing.hpp"
 #include "chardiff/solver/catalogue.hpp"
-
-#ifdef CHARDIFF_WITH_ONNX
-#include "chardiff/onnx/model.hpp"
-#endif
 
 namespace cli {
 
@@ -24,27 +21,51 @@ chardiff::Model<float> mixture_model(const ModelOptions& options,
                                      const std::optional<SchedulerConfig>& config) {
   const auto mixture = chardiff::io::read_mixture<float>(options.path);
   require(options.shape.empty(), "--shape is for ONNX models; a mixture's samples are vectors");
+  require(options.condition.inputs.empty(), "--input is for ONNX models; a mixture has no further inputs");
   return mixture.model(config ? config->schedule() : chardiff::Schedule::discrete(),
                        chardiff::io::mixture_id(mixture.components()));
 }
 
-chardiff::Model<float> onnx_model([[maybe_unused]] const ModelOptions& options,
-                                  [[maybe_unused]] const SchedulerConfig& config) {
 #ifdef CHARDIFF_WITH_ONNX
-  return chardiff::onnx::load_model<float>(options.path,
-                                           {.shape = {options.shape.begin(), options.shape.end()},
-                                            .predicts = config.prediction(),
-                                            .schedule = config.schedule(),
-                                            .learned_variance = config.learned_variance()});
-#else
-  chardiff::fail("this chardiff was built without ONNX Runtime; run scripts/install onnx, then build again");
-#endif
+/// The shape from --shape, or else from the config.json that diffusers and optimum keep beside a UNet.
+chardiff::Shape sample_shape(const ModelOptions& options) {
+  const auto path = chardiff::io::Path(options.path).parent_path() / "config.json";
+  if (!options.shape.empty() || !exists(path)) return {options.shape.begin(), options.shape.end()};
+  return chardiff::within(
+      [&]() -> chardiff::Shape {
+        const auto config = chardiff::io::Json::read(path);
+        const auto size = config["sample_size"];
+        if (size.is_null() || config["in_channels"].is_null()) return {};
+        const auto side = [&](std::size_t axis) {
+          return (size.is_array() ? size.at(axis) : size).integer(1);
+        };
+        return {config["in_channels"].integer(1), side(0), side(1)};
+      },
+      path.string());
 }
 
+chardiff::Model<float> onnx_model(const ModelOptions& options, const SchedulerConfig& config,
+                                  Conditions& conditions) {
+  return conditioned_network(options.path,
+                             {.shape = sample_shape(options),
+                              .predicts = config.prediction(),
+                              .schedule = config.schedule(),
+                              .learned_variance = config.learned_variance()},
+                             options.condition, conditions);
+}
+#else
+chardiff::Model<float> onnx_model(const ModelOptions& /*options*/, const SchedulerConfig& /*config*/,
+                                  Conditions& /*conditions*/) {
+  chardiff::fail("this chardiff was built without ONNX Runtime; run scripts/install onnx, then build again");
+}
+#endif
+
 SchedulerConfig config_beside(const chardiff::io::Path& model) {
-  const auto path = model.parent_path() / "scheduler_config.json";
-  require(exists(path), model.string(), " has no scheduler_config.json beside it; name one with --config");
-  return SchedulerConfig::read(path);
+  // A pipeline keeps it in a folder of its own.
+  for (const char* place : {"scheduler_config.json", "../scheduler/scheduler_config.json"}) {
+    if (exists(model.parent_path() / place)) return SchedulerConfig::read(model.parent_path() / place);
+  }
+  chardiff::fail(model.string(), " has no scheduler_config.json beside it; name one with --config");
 }
 
 }  // namespace
@@ -64,13 +85,16 @@ LoadedModel load_model(const ModelOptions& options) {
   std::optional<SchedulerConfig> given;
   if (!options.config.empty()) given = SchedulerConfig::read(options.config);
   const std::optional<SchedulerConfig> config = given || !onnx ? given : config_beside(options.path);
-  const auto model = onnx && config ? onnx_model(options, *config) : mixture_model(options, config);
+  Conditions conditions;
+  auto model = onnx && config ? onnx_model(options, *config, conditions) : mixture_model(options, config);
+  if (!options.condition.observe.empty()) model = observed(model, options.condition, conditions);
   const auto clipping = config ? config->clipping() : std::nullopt;
-  return {clipping ? chardiff::clipped(model, *clipping) : model, given};
+  return {clipping ? chardiff::clipped(model, *clipping) : model, given, conditions};
 }
 
 chardiff::Sampler make_sampler(const LoadedModel& loaded, const RunOptions& options) {
-  const int steps = options.steps.value_or(chardiff::GridOptions{}.steps);
+  const int steps = options.steps.value_or(loaded.conditions.observed ? chardiff::posterior_steps
+                                                                      : chardiff::GridOptions{}.steps);
   const auto grid = [&] {
     const bool bounded = options.sigma_max || options.sigma_min;
     return make_grid(
@@ -85,6 +109,9 @@ chardiff::Sampler make_sampler(const LoadedModel& loaded, const RunOptions& opti
     chardiff::Sampler sampler = loaded.config->sampler(steps, options.eta);
     if (options.names_grid()) sampler.grid = grid();
     return fit_to(loaded.model, sampler);
+  }
+  if (loaded.conditions.observed && !options.solver && !options.eta) {
+    return fit_to(loaded.model, {chardiff::posterior_solver(), grid()});
   }
   chardiff::SolverSettings settings;
   if (options.eta) settings["eta"] = *options.eta;

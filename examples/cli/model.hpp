@@ -5,6 +5,7 @@
 #include "chardiff/io/diffusers.hpp"
 #include "chardiff/model/model.hpp"
 #include "chardiff/solver/solver.hpp"
+#include "condition.hpp"
 #include "options.hpp"
 
 namespace cli {
@@ -13,6 +14,7 @@ struct LoadedModel {
   chardiff::Model<float> model;
   /// The file given with --config, if any.
   std::optional<chardiff::io::SchedulerConfig> config;
+  Conditions conditions{};
 };
 
 LoadedModel load_model(const ModelOptions& options);

@@ -15,10 +15,26 @@ struct CommonOptions {
   bool json = false;
 };
 
+struct ConditionOptions {
+  std::vector<std::string> inputs;
+  std::vector<std::string> unconditional;
+  bool cycle = false;
+  std::string name;
+  std::optional<double> scale;
+  std::optional<double> rescale;
+  std::vector<double> interval;
+  std::string observe;
+  std::string linear_operator;
+  std::optional<double> noise;
+  std::optional<std::ptrdiff_t> pilot;
+  std::optional<int> iterations;
+};
+
 struct ModelOptions {
   std::string path;
   std::string config;
   std::vector<std::ptrdiff_t> shape;
+  ConditionOptions condition;
 };
 
 struct RunOptions {

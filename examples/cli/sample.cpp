@@ -48,6 +48,7 @@ void sample(const CommonOptions& common, const SampleOptions& options) {
   }
   const Index count = start ? start->count() : options.count.value_or(0);
   require(count > 0, "--count is required, unless --start is given");
+  loaded.conditions.require_count(count);
 
   SampleOutput output(options.out, count, model.options().shape);
   const Index batches = batch_count(options, count, model.dimension());
@@ -73,6 +74,7 @@ void sample(const CommonOptions& common, const SampleOptions& options) {
     first += size;
   }
   output.commit();
+  if (loaded.conditions.pilot_calls > 0) console.report("pilot_calls", loaded.conditions.pilot_calls);
   console.report("out", options.out).report("count", count).report("solver", chardiff::text(sampler.solver));
   console.report("steps", sampler.grid.steps()).report("model_calls", model_calls).finish();
 }

@@ -129,8 +129,12 @@ std::optional<Pilot<Scalar>> run_pilot(const Model<Scalar>& prior, const Model<S
     evaluations += result.model_calls * result.samples.rows();
     return std::move(result.samples);
   };
-  const Batch<Scalar> clean =
-      run(prior, {Dpmpp{}, make_grid(prior.schedule(), {.steps = 32})}, {.count = draws, .seed = seed});
+  const auto plain = [&](int steps) -> Sampler {
+    return {Dpmpp{}, make_grid(prior.schedule(), {.steps = steps})};
+  };
+  // One step gives the prior's mean. The first level still holds some of it, which would skew the shares.
+  const Batch<Scalar> mean = run(prior, plain(1), {.count = draws, .seed = seed + 2});
+  const Batch<Scalar> clean = run(prior, plain(32), {.seed = seed, .from = mean});
   const double scale = (clean.rowwise() - clean.colwise().mean()).norm() / std::sqrt(clean.size());
   Sampler finish = fit_to(
       prior, {Dpmpp{.eta = 1}, make_grid(prior.schedule(), {.steps = 40, .spacing = Spacing::log_snr})});
