@@ -64,3 +64,7 @@ get_filename_component(chardiff_onnx_folder "${CHARDIFF_ONNX_LIBRARY}" DIRECTORY
 chardiff_component(onnx NEEDS CHARDIFF_ONNX_INCLUDE CHARDIFF_ONNX_LIBRARY INCLUDE ${CHARDIFF_ONNX_INCLUDE}
   LINK "-L\"${chardiff_onnx_folder}\"" -lonnxruntime "-Wl,-rpath,\"${chardiff_onnx_folder}\""
   DEFINE CHARDIFF_WITH_ONNX)
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+chardiff_component(mpi NEEDS MPI_CXX_FOUND LINK MPI::MPI_CXX DEFINE CHARDIFF_WITH_MPI)

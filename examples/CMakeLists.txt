@@ -8,7 +8,7 @@ endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
 chardiff_program(chardiff-cli SOURCES ${sources} LINK chardiff::io chardiff::png chardiff::fft CLI11::CLI11
-                 OPTIONAL chardiff::onnx)
+                 OPTIONAL chardiff::onnx chardiff::mpi)
 set_target_properties(chardiff-cli PROPERTIES OUTPUT_NAME chardiff)
 target_compile_definitions(chardiff-cli PRIVATE CHARDIFF_VERSION="${PROJECT_VERSION}")
 # Parsing is slow to optimise and never hot.

@@ -1,14 +1,12 @@
 #include <CLI/CLI.hpp>
-#include <algorithm>
 #include <csignal>
-#include <iostream>
 #include <new>
 
 #include "chardiff/core/parallel.hpp"
 #include "chardiff/schedule/spacing.hpp"
 #include "chardiff/solver/catalogue.hpp"
 #include "condition_flags.hpp"
-#include "console.hpp"
+#include "job.hpp"
 #include "options.hpp"
 
 namespace {
@@ -56,26 +54,40 @@ void add_sample(CLI::App& command, cli::SampleOptions& options) {
   add_run(command, options.run);
   command.add_option("--guide", options.guide, "The data-free guide")
       ->check(CLI::IsMember({"none", "gradient"}));
-  command.add_option("--form", options.form, "The guide's form: exact, tweedie or published");
+  command.add_option("--form", options.form,
+                     "The guide's form: moments (default), exact, tweedie or published");
   command.add_option("--strength", options.strength, "Scales the guide's push");
+  command.add_option("--calibration", options.calibration,
+                     "Replay this calibration, with its solver and grid");
 }
 
-int report_failure(std::string message, int status) {
-  std::replace_if(
-      message.begin(), message.end(), [](unsigned char c) { return c < ' '; }, ' ');
-  std::cerr << "chardiff: " << message << '\n';
-  return cli::interruption != 0 ? 128 + cli::interruption : status;
+void add_sketch(CLI::App& command, cli::SketchOptions& options) {
+  command.add_option("data", options.data, "A .npy with one sample in each row")->required();
+  command.add_option("--out", options.out, "The sketch to write, a safetensors file")->required();
+  command
+      .add_option("--shape", options.shape,
+                  "One sample's shape, such as 1,28,28, if the rows are flat images")
+      ->delimiter(',');
+  command.add_option("--condition", options.condition,
+                     "The name of the condition that this data is drawn under");
 }
 
-void handle_signals() {
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    const auto before = std::signal(signal, [](int received) {
-      cli::interruption = received;
-      std::signal(received, SIG_DFL);  // A second one ends the program at once.
-    });
-    if (before == SIG_IGN) std::signal(signal, SIG_IGN);  // As under nohup.
-  }
-  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit then fails the write, like a full disk.
+void add_calibrate(CLI::App& command, cli::CalibrateOptions& options) {
+  add_model(command, options.model);
+  command.add_option("--sketch", options.sketch,
+                     "A sketch of the data (default: of a long run of the model)");
+  command
+      .add_option("--count", options.count, "Samples to calibrate on (default 4096, more in few dimensions)")
+      ->check(up_to(max_count));
+  command.add_option("--out", options.out, "The calibration to write, a safetensors file")->required();
+  add_run(command, options.run);
+}
+
+void add_compare(CLI::App& command, cli::CompareOptions& options) {
+  command.add_option("generated", options.first, "A .npy of samples")->required();
+  command.add_option("real", options.second, "A .npy to compare them with")->required();
+  command.add_option("--features", options.features,
+                     "An .onnx network: compare in its features, of images clipped to [-1, 1]");
 }
 
 }  // namespace
@@ -92,23 +104,32 @@ int main(int argc, char** argv) {
     add_common(command, common);
     command.callback([&common, &options, run] {
       if (common.threads) chardiff::set_thread_count(*common.threads);
-      run(common, options);
+      cli::Job job(common.json);
+      run(job, common, options);
+      job.finish();
     });
   };
   cli::SampleOptions sample;
   add_command("sample", "Draw samples from a model", sample, add_sample, cli::sample);
+  cli::SketchOptions sketch;
+  add_command("sketch", "Summarise a data set for calibration", sketch, add_sketch, cli::sketch);
+  cli::CalibrateOptions calibrate;
+  add_command("calibrate", "Fit and validate the maps that correct a sampler", calibrate, add_calibrate,
+              cli::calibrate);
+  cli::CompareOptions compare;
+  add_command("compare", "Measure how two sets of samples differ", compare, add_compare, cli::compare);
 
-  handle_signals();
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size then fails the write, as a full disk does.
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    return report_failure(std::string(error.what()) + " (see --help)", 2);
+    return cli::Job::abandon(std::string(error.what()) + " (see --help)", 2);
   } catch (const std::bad_alloc&) {
-    return report_failure("out of memory; try a smaller --batch or --count", 1);
+    return cli::Job::abandon("out of memory; try a smaller --batch or --count", 1);
   } catch (const std::exception& error) {
-    return report_failure(error.what(), 1);
+    return cli::Job::abandon(error.what(), 1);
   }
   return 0;
 }

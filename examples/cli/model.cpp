@@ -17,13 +17,11 @@ namespace {
 using chardiff::require;
 using chardiff::io::SchedulerConfig;
 
-chardiff::Model<float> mixture_model(const ModelOptions& options,
-                                     const std::optional<SchedulerConfig>& config) {
+chardiff::Model<float> mixture_model(const ModelOptions& options, const chardiff::Schedule& schedule) {
   const auto mixture = chardiff::io::read_mixture<float>(options.path);
   require(options.shape.empty(), "--shape is for ONNX models; a mixture's samples are vectors");
   require(options.condition.inputs.empty(), "--input is for ONNX models; a mixture has no further inputs");
-  return mixture.model(config ? config->schedule() : chardiff::Schedule::discrete(),
-                       chardiff::io::mixture_id(mixture.components()));
+  return mixture.model(schedule, chardiff::io::mixture_id(mixture.components()));
 }
 
 #ifdef CHARDIFF_WITH_ONNX
@@ -44,17 +42,17 @@ chardiff::Shape sample_shape(const ModelOptions& options) {
       path.string());
 }
 
-chardiff::Model<float> onnx_model(const ModelOptions& options, const SchedulerConfig& config,
+chardiff::Model<float> onnx_model(const ModelOptions& options, const chardiff::ModelOptions& trained,
                                   Conditions& conditions) {
   return conditioned_network(options.path,
                              {.shape = sample_shape(options),
-                              .predicts = config.prediction(),
-                              .schedule = config.schedule(),
-                              .learned_variance = config.learned_variance()},
+                              .predicts = trained.predicts,
+                              .schedule = trained.schedule,
+                              .learned_variance = trained.learned_variance},
                              options.condition, conditions);
 }
 #else
-chardiff::Model<float> onnx_model(const ModelOptions& /*options*/, const SchedulerConfig& /*config*/,
+chardiff::Model<float> onnx_model(const ModelOptions& /*options*/, const chardiff::ModelOptions& /*trained*/,
                                   Conditions& /*conditions*/) {
   chardiff::fail("this chardiff was built without ONNX Runtime; run scripts/install onnx, then build again");
 }
@@ -68,6 +66,13 @@ SchedulerConfig config_beside(const chardiff::io::Path& model) {
   chardiff::fail(model.string(), " has no scheduler_config.json beside it; name one with --config");
 }
 
+chardiff::ModelOptions trained_as(const SchedulerConfig& config) {
+  return {.predicts = config.prediction(),
+          .schedule = config.schedule(),
+          .learned_variance = config.learned_variance(),
+          .clipped_to = config.clipping()};
+}
+
 }  // namespace
 
 std::string extension(const std::string& path) {
@@ -77,19 +82,21 @@ std::string extension(const std::string& path) {
   return suffix;
 }
 
-LoadedModel load_model(const ModelOptions& options) {
+LoadedModel load_model(const ModelOptions& options, const chardiff::ModelOptions* recorded) {
   const bool onnx = extension(options.path) == ".onnx";
   require(onnx || extension(options.path) == ".json",
           "--model must be a mixture .json or an .onnx file, got ", options.path);
   require(std::filesystem::exists(options.path), options.path, ": no such file");
   std::optional<SchedulerConfig> given;
   if (!options.config.empty()) given = SchedulerConfig::read(options.config);
-  const std::optional<SchedulerConfig> config = given || !onnx ? given : config_beside(options.path);
+  const chardiff::ModelOptions trained = given                 ? trained_as(*given)
+                                         : recorded != nullptr ? *recorded
+                                         : onnx                ? trained_as(config_beside(options.path))
+                                                               : chardiff::ModelOptions{};
   Conditions conditions;
-  auto model = onnx && config ? onnx_model(options, *config, conditions) : mixture_model(options, config);
+  auto model = onnx ? onnx_model(options, trained, conditions) : mixture_model(options, trained.schedule);
   if (!options.condition.observe.empty()) model = observed(model, options.condition, conditions);
-  const auto clipping = config ? config->clipping() : std::nullopt;
-  return {clipping ? chardiff::clipped(model, *clipping) : model, given, conditions};
+  return {trained.clipped_to ? chardiff::clipped(model, *trained.clipped_to) : model, given, conditions};
 }
 
 chardiff::Sampler make_sampler(const LoadedModel& loaded, const RunOptions& options) {

@@ -17,7 +17,8 @@ struct LoadedModel {
   Conditions conditions{};
 };
 
-LoadedModel load_model(const ModelOptions& options);
+/// What a calibration `recorded` of the model stands in for a config, unless --config is given.
+LoadedModel load_model(const ModelOptions& options, const chardiff::ModelOptions* recorded = nullptr);
 
 /// The solver and the grid that the options ask for, with the defaults filled in.
 chardiff::Sampler make_sampler(const LoadedModel& loaded, const RunOptions& options);

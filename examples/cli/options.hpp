@@ -59,8 +59,35 @@ struct SampleOptions {
   std::string guide = "none";
   std::optional<std::string> form;
   std::optional<double> strength;
+  std::string calibration;
 };
 
-void sample(const CommonOptions& common, const SampleOptions& options);
+struct SketchOptions {
+  std::string data;
+  std::vector<std::ptrdiff_t> shape;
+  std::string condition;
+  std::string out;
+};
+
+struct CalibrateOptions {
+  ModelOptions model;
+  RunOptions run;
+  std::string sketch;
+  std::optional<std::ptrdiff_t> count;
+  std::string out;
+};
+
+struct CompareOptions {
+  std::string first;
+  std::string second;
+  std::string features;
+};
+
+class Job;
+
+void sample(Job& job, const CommonOptions& common, const SampleOptions& options);
+void sketch(Job& job, const CommonOptions& common, const SketchOptions& options);
+void calibrate(Job& job, const CommonOptions& common, const CalibrateOptions& options);
+void compare(Job& job, const CommonOptions& common, const CompareOptions& options);
 
 }  // namespace cli

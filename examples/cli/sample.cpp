@@ -1,7 +1,6 @@
-#include "chardiff/sample.hpp"
-
 #include "chardiff/guide/gradient.hpp"
-#include "console.hpp"
+#include "chardiff/io/calibration.hpp"
+#include "job.hpp"
 #include "model.hpp"
 #include "output.hpp"
 
@@ -17,27 +16,54 @@ chardiff::GuideMaker<float> live_guide(const SampleOptions& options) {
     require(!options.form && !options.strength, "--form and --strength need --guide gradient");
     return {};
   }
-  chardiff::Gradient gradient;
+  chardiff::Gradient gradient{.strength = options.strength};
   if (options.form) gradient.form = chardiff::form_names().parse(*options.form);
-  if (options.strength) gradient.strength = *options.strength;
   return gradient;
 }
 
 /// How many batches to draw. They are of equal size, so that a live guide never meets a small remainder.
-Index batch_count(const SampleOptions& options, Index count, Index dimension) {
+Index batch_count(const SampleOptions& options, Index count, Index dimension, Index ranks) {
   // A live guide works better on more samples; without one, a batch that stays in cache is faster.
-  const Index values = Index{1} << (options.guide == "none" ? 19 : 24);
-  const Index least = options.guide == "none" ? 1 : 2 * chardiff::Gradient::min_batch;
-  return chardiff::detail::divide_up(count, options.run.batch.value_or(std::max(least, values / dimension)));
+  const Index size = options.guide == "none"
+                         ? ranks * std::max<Index>(1, (Index{1} << 19) / dimension)
+                         : std::max(2 * chardiff::Gradient::min_batch, (Index{1} << 23) / dimension);
+  const Index batches = chardiff::detail::divide_up(count, options.run.batch.value_or(size));
+  const Index least = std::max(ranks, options.guide == "none" ? 1
+                                                              : std::min(options.run.batch.value_or(size),
+                                                                         chardiff::Gradient::min_batch));
+  require(count >= ranks, "there are more ranks than samples: ", ranks, " and ", count);
+  return std::clamp<Index>(count / least, 1, batches);
+}
+
+/// The calibration's sampler, once whatever the options say of the run is seen to agree with it.
+chardiff::Sampler calibrated_sampler(const chardiff::Calibration<float>& calibration,
+                                     const LoadedModel& loaded, RunOptions run) {
+  calibration.require_model(loaded.model.options());
+  chardiff::Sampler asked = calibration.sampler;
+  run.steps = run.steps.value_or(asked.grid.steps());
+  if (run.eta && !run.solver) {
+    chardiff::SolverSettings settings = asked.solver.settings();
+    settings["eta"] = *run.eta;
+    asked.solver = chardiff::make_solver(asked.solver.name(), settings);
+  }
+  if (run.solver) asked.solver = make_sampler(loaded, run).solver;
+  if (run.names_grid() || run.steps != asked.grid.steps()) asked.grid = make_sampler(loaded, run).grid;
+  calibration.require_sampler(asked);
+  return calibration.sampler;
 }
 
 }  // namespace
 
-void sample(const CommonOptions& common, const SampleOptions& options) {
-  Console console(common.json);
-  const LoadedModel loaded = load_model(options.model);
+void sample(Job& job, const CommonOptions& common, const SampleOptions& options) {
+  require_distinct(options.out,
+                   {options.start, options.model.condition.observe, options.model.condition.linear_operator});
+  std::optional<chardiff::Calibration<float>> calibration;
+  if (!options.calibration.empty()) calibration = chardiff::io::read_calibration<float>(options.calibration);
+  const LoadedModel loaded = load_model(options.model, calibration ? &calibration->model : nullptr);
   const chardiff::Model<float>& model = loaded.model;
-  const chardiff::Sampler sampler = make_sampler(loaded, options.run);
+  const chardiff::Sampler sampler =
+      calibration ? calibrated_sampler(*calibration, loaded, options.run) : make_sampler(loaded, options.run);
+  const chardiff::Team& team = job.team();
   const chardiff::GuideMaker<float> guide = live_guide(options);
 
   std::optional<chardiff::io::NpyReader> start;
@@ -50,33 +76,41 @@ void sample(const CommonOptions& common, const SampleOptions& options) {
   require(count > 0, "--count is required, unless --start is given");
   loaded.conditions.require_count(count);
 
-  SampleOutput output(options.out, count, model.options().shape);
-  const Index batches = batch_count(options, count, model.dimension());
+  std::optional<SampleOutput> output;
+  if (job.leads()) output.emplace(options.out, count, model.options().shape);
+  const Index batches = batch_count(options, count, model.dimension(), team.size);
   Index model_calls = 0;
   for (Index batch = 0, first = 0; batch < batches; ++batch) {
     const Index size = (count - first) / (batches - batch);
-    const chardiff::Batch<float> noise = start ? start->read<float>(first, size) : chardiff::Batch<float>();
+    const Index mine = first + team.first(size);
+    const chardiff::Batch<float> noise =
+        start ? start->read<float>(mine, team.share(size)) : chardiff::Batch<float>();
     const auto observer = [&](const chardiff::Progress<float>& progress) {
-      console.progress("sampling",
-                       (static_cast<double>(batch) + (progress.move.step + 1.0) / progress.move.steps) /
-                           static_cast<double>(batches));
+      job.progress("sampling",
+                   (static_cast<double>(batch) + (progress.move.step + 1.0) / progress.move.steps) /
+                       static_cast<double>(batches));
       return true;
     };
-    const auto result = chardiff::sample(model, sampler,
-                                         {.count = size,
-                                          .seed = common.seed,
-                                          .first = first,
-                                          .start = noise,
-                                          .guide = guide,
-                                          .observer = observer});
-    output.write(result.samples);
+    const chardiff::SampleOptions<float> run{.count = team.share(size),
+                                             .seed = common.seed,
+                                             .first = mine,
+                                             .start = noise,
+                                             .guide = guide,
+                                             .observer = observer,
+                                             .team = team};
+    const auto result =
+        calibration ? chardiff::sample(model, *calibration, run) : chardiff::sample(model, sampler, run);
+    chardiff::Batch<float> all = chardiff::Batch<float>::Zero(size, model.dimension());
+    all.middleRows(team.first(size), run.count) = result.samples;
+    chardiff::detail::share_rows<float>(all, team);
+    if (output) output->write(all);
     model_calls = std::max(model_calls, result.model_calls);
     first += size;
   }
-  output.commit();
-  if (loaded.conditions.pilot_calls > 0) console.report("pilot_calls", loaded.conditions.pilot_calls);
-  console.report("out", options.out).report("count", count).report("solver", chardiff::text(sampler.solver));
-  console.report("steps", sampler.grid.steps()).report("model_calls", model_calls).finish();
+  if (output) output->commit();
+  if (loaded.conditions.pilot_calls > 0) job.report("pilot_calls", loaded.conditions.pilot_calls);
+  job.report("out", options.out).report("count", count).report("solver", chardiff::text(sampler.solver));
+  job.report("steps", sampler.grid.steps()).report("model_calls", model_calls);
 }
 
 }  // namespace cli

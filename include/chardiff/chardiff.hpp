@@ -3,6 +3,7 @@
 /// The core of the library, which needs no compiled library. Files, ONNX Runtime and MPI have their own
 /// headers in io/, onnx/ and mpi/.
 
+#include "chardiff/calibrate/calibrate.hpp"
 #include "chardiff/chf/ecf.hpp"
 #include "chardiff/chf/frequencies.hpp"
 #include "chardiff/condition/classifier_free.hpp"
@@ -10,6 +11,9 @@
 #include "chardiff/condition/posterior.hpp"
 #include "chardiff/condition/steering.hpp"
 #include "chardiff/guide/gradient.hpp"
+#include "chardiff/metric/drift.hpp"
+#include "chardiff/metric/features.hpp"
+#include "chardiff/metric/two_sample.hpp"
 #include "chardiff/model/mixture.hpp"
 #include "chardiff/model/model.hpp"
 #include "chardiff/model/wrappers.hpp"

@@ -67,6 +67,7 @@ Result<Scalar> walk(const Model<Scalar>& model, const Sampler& sampler, Batch<Sc
   const auto guide =
       options.guide ? options.guide({model, count, options.seed, options.first, &evaluations, options.team})
                     : nullptr;
+  if (guide) guide->begin(x);
   Estimate<Scalar> estimate;
   bool cancelled = false;
   for (int step = 0; step < grid.steps() && !cancelled; ++step) {

@@ -79,6 +79,16 @@ struct Shape : std::vector<Index> {
     return product;
   }
 
+  /// Whether samples of the other shape can stand for these: the shapes agree but for axes of length 1, or
+  /// one is the other flattened.
+  [[nodiscard]] bool admits(Shape other) const {
+    if (dimension() != other.dimension()) return false;
+    Shape mine = *this;
+    std::erase(mine, 1);
+    std::erase(other, 1);
+    return mine.size() < 2 || other.size() < 2 || mine == other;
+  }
+
   friend std::ostream& operator<<(std::ostream& stream, const Shape& shape) {
     stream << '(';
     for (std::size_t i = 0; i < shape.size(); ++i) stream << (i > 0 ? ", " : "") << shape[i];

@@ -23,11 +23,12 @@ struct Spectrum {
   Vector<Scalar> values;
   Matrix<Scalar> axes;
 
-  explicit Spectrum(const Matrix<Scalar>& symmetric) {
-    const Eigen::SelfAdjointEigenSolver<Matrix<Scalar>> solver(symmetric);
+  explicit Spectrum(const Matrix<Scalar>& symmetric, bool with_axes = true) {
+    const Eigen::SelfAdjointEigenSolver<Matrix<Scalar>> solver(
+        symmetric, with_axes ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly);
     require(solver.info() == Eigen::Success, "a covariance matrix could not be decomposed");
     values = solver.eigenvalues().reverse();
-    axes = solver.eigenvectors().rowwise().reverse();
+    if (with_axes) axes = solver.eigenvectors().rowwise().reverse();
   }
 
   /// The matrix to a power, with eigenvalues held at `floor` or above.

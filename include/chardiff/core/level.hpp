@@ -18,6 +18,15 @@ struct Level {
   bool operator==(const Level&) const = default;
 };
 
+namespace detail {
+
+/// Equal but for the rounding by which two compilers may differ.
+inline bool nearly_equal(double a, double b) {
+  return a == b || std::abs(a - b) < 1e-6 * std::fmin(std::abs(a), std::abs(b));
+}
+
+}  // namespace detail
+
 /// One step of a run.
 struct Move {
   Level from;

@@ -102,6 +102,18 @@ struct Noise {
   /// A unit normal value turned into a uniform one in (0, 1).
   static double uniform(double normal) { return 0.5 * std::erfc(-normal / std::sqrt(2.0)); }
 
+  /// The inverse of `uniform`.
+  static double normal(double share) {
+    // Newton's method on the logarithm of the nearer tail, which is concave, so it converges from anywhere.
+    const double tail = std::min(share, 1 - share);
+    double z = -std::sqrt(-2 * std::log(2 * tail));
+    for (int i = 0; i < 4; ++i) {
+      const double mass = uniform(z);
+      z -= std::log(mass / tail) * mass * std::sqrt(detail::turn) * std::exp(z * z / 2);
+    }
+    return share < 0.5 ? z : -z;
+  }
+
  private:
   // A block's layout is fixed, whatever the width of the registers: word w of counter c is value 64 w + c.
   static constexpr Index counters = 64;

@@ -145,6 +145,9 @@ class Scratch {
   Scratch(Index rows, Index columns) : columns_(columns), values_(rows * columns) {}
   View<Scalar> top(Index rows) { return {values_.data(), rows, columns_}; }
   Scalar* at(Index row, Index column = 0) { return values_.data() + row * columns_ + column; }
+  [[nodiscard]] const Scalar* at(Index row, Index column = 0) const {
+    return values_.data() + row * columns_ + column;
+  }
 
  private:
   Index columns_;

@@ -46,6 +46,12 @@ struct Wave {
   Pack<Scalar> sin;
 };
 
+/// The complex product.
+template <class Scalar>
+[[gnu::always_inline]] inline Wave<Scalar> times(const Wave<Scalar>& a, const Wave<Scalar>& b) {
+  return {xsimd::fms(a.cos, b.cos, a.sin * b.sin), xsimd::fma(a.cos, b.sin, a.sin * b.cos)};
+}
+
 template <class Scalar, class... Rest>
 [[gnu::always_inline]] inline Pack<Scalar> polynomial(const Pack<Scalar>& x, double highest, Rest... rest) {
   Pack<Scalar> value(static_cast<Scalar>(highest));

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <span>
+#include <vector>
 
 #include "chardiff/core/batch.hpp"
 
@@ -31,4 +32,18 @@ struct Team {
   [[nodiscard]] Index share(Index count) const { return count * (rank + 1) / size - first(count); }
 };
 
+namespace detail {
+
+/// Gives every rank every row, where each has filled in its own and left the others zero.
+template <class Scalar>
+void share_rows(View<Scalar> all, const Team& team) {
+  constexpr Index part = 1 << 20;
+  for (Index first = 0; team.size > 1 && first < all.size(); first += part) {
+    std::vector<double> values(all.data() + first, all.data() + std::min(all.size(), first + part));
+    team.sum(values);
+    std::copy(values.begin(), values.end(), all.data() + first);
+  }
+}
+
+}  // namespace detail
 }  // namespace chardiff

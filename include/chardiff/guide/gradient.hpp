@@ -1,124 +1,39 @@
 #pragma once
 
-#include <algorithm>
 #include <memory>
 #include <optional>
 
-#include "chardiff/chf/consistency.hpp"
-#include "chardiff/guide/guide.hpp"
+#include "chardiff/guide/consistency.hpp"
+#include "chardiff/guide/moments.hpp"
 
 namespace chardiff {
 
-enum class Form {
-  exact,      ///< The gradient of a loss that vanishes on perfect samples.
-  tweedie,    ///< The gradient of the paper's Eq. 17. It biases a converged sampler.
-  published,  ///< The paper's Eq. 21 to the letter. For study only.
-};
-
-inline Names<Form> form_names() {
-  return {"form", {{"exact", Form::exact}, {"tweedie", Form::tweedie}, {"published", Form::published}}};
-}
-
-/// Settings of the data-free guide. Pass them as a run's `guide`.
+/// Settings of the data-free guide. Pass them as a run's `guide`, or call them on a Setting to get a Guide
+/// for your own loop. Every form couples the samples of a batch, so the result depends on the batch size.
 struct Gradient {
-  Form form = Form::exact;
-  /// Scales the push. For `exact`, the default is Polyak's step.
-  double strength = 0.5;
-  Index frequencies = 128;  ///< Drawn anew at each step.
+  Form form = Form::moments;
+  /// Scales the push. By default 1 for `moments`, which is its most, and 0.5 for the others: for `exact`
+  /// that is Polyak's step.
+  std::optional<double> strength{};
+  Index frequencies = 128;  ///< Drawn anew at each step, by all forms but `moments`.
 
+  /// Fewer samples show more chance than drift. The two forms that are for study take any batch of two.
   static constexpr Index min_batch = 64;
 
   template <class Scalar>
-  std::unique_ptr<Guide<Scalar>> operator()(const Setting<Scalar>& setting) const;
-};
-
-/// Each sample's g = A + B (I + sigma^2 Hessian), or for the published form A + B (I - Hessian), at the
-/// given frequencies, with the residual behind it. Costs one model call, for the Jacobian product.
-template <class Scalar>
-struct ConsistencyGradient {
-  Batch<Scalar> values;
-  Residual residual;  ///< Empty for the published form.
-
-  ConsistencyGradient(Form form, const Model<Scalar>& model, ConstView<Scalar> x, ConstView<Scalar> clean,
-                      const Query& query, ConstView<Scalar> u, const Team& team = {}) {
-    const auto alpha = static_cast<Scalar>(query.alpha);
-    const Batch<Scalar> mu = alpha * clean;
-    const Consistency<Scalar> consistency({x, mu, query.sigma, team}, u);
-    if (form != Form::published) {
-      residual = form == Form::exact ? consistency.exact_residual() : consistency.tweedie_residual();
-    }
-    const auto [a, b] = form == Form::exact     ? consistency.exact_gradient(residual)
-                        : form == Form::tweedie ? consistency.tweedie_gradient(residual)
-                                                : consistency.published_parts();
-    values = alpha * model.pullback(x, query, clean, b);
-    if (form == Form::published) values = b - (values - b) / static_cast<Scalar>(query.sigma * query.sigma);
-    values += a;
+  std::unique_ptr<Guide<Scalar>> operator()(const Setting<Scalar>& setting) const {
+    const bool moments = form == Form::moments;
+    const double scale = strength.value_or(moments ? 1 : 0.5);
+    require(scale >= 0 && std::isfinite(scale), "strength must not be negative, got ", scale);
+    require(!moments || scale <= 1, "the strength of the moments form is at most 1, got ", scale);
+    require(frequencies >= 1 && frequencies <= 1 << 20, "frequencies must be between 1 and 2^20, got ",
+            frequencies);
+    const Index least = moments || form == Form::exact ? min_batch : 2;
+    require(setting.count >= least, "the gradient guide needs a batch of at least ", least, " samples, got ",
+            setting.count);
+    if (moments) return std::make_unique<MomentGuide<Scalar>>(scale, setting);
+    return std::make_unique<ConsistencyGuide<Scalar>>(form, scale, frequencies, setting);
   }
 };
-
-/// Adds minus a multiple of the consistency gradient to each step but the last. It couples the samples of a
-/// batch, and costs one more model call for each step.
-template <class Scalar>
-class GradientGuide : public Guide<Scalar> {
- public:
-  GradientGuide(Gradient options, Setting<Scalar> setting) : options_(options), setting_(std::move(setting)) {
-    require(options.strength >= 0 && std::isfinite(options.strength), "strength must not be negative, got ",
-            options.strength);
-    require(options.frequencies >= 1 && options.frequencies <= 1 << 20,
-            "frequencies must be between 1 and 2^20, got ", options.frequencies);
-  }
-
-  void observe(ConstView<Scalar> x, ConstView<Scalar> clean, const Move& move) override {
-    const Team& team = setting_.team;
-    require_batch(options_, static_cast<Index>(team.total(static_cast<double>(x.rows()))));
-    push_.reset();
-    if (move.to.sigma == 0) return;
-    const Noise noise{setting_.seed, Purpose::frequencies, static_cast<std::uint32_t>(move.step)};
-    const Batch<Scalar> u = fitted_frequencies(x, options_.frequencies, noise, team);
-    ConsistencyGradient<Scalar> gradient(options_.form, setting_.model, x, clean,
-                                         {move.from, setting_.first, setting_.evaluations}, u, team);
-    const Eigen::VectorXd squares = gradient.values.template cast<double>().rowwise().squaredNorm();
-    const double size = options_.strength * step_size(gradient.residual, u, team.total(squares.sum()));
-    for (Index i = 0; i < x.rows(); ++i) {
-      // No push may exceed the noise that is left to absorb it, or samples leave narrow modes for good.
-      const double longest = move.to.sigma * std::sqrt(static_cast<double>(x.cols()) / squares[i]);
-      gradient.values.row(i) *= static_cast<Scalar>(-std::min(size, longest));
-    }
-    push_ = std::move(gradient.values);
-  }
-
-  void apply(View<Scalar> x, const Move& move) override {
-    if (move.to.sigma == 0) return;
-    if (!push_) fail("the gradient guide needs observe() before each apply()");
-    require_size(x, push_->rows(), push_->cols(), "the state");
-    x += *push_;
-    push_.reset();
-  }
-
-  static void require_batch(const Gradient& options, Index count) {
-    const Index least = options.form == Form::exact ? Gradient::min_batch : 2;
-    require(count >= least, "the gradient guide needs a batch of at least ", least, " samples, got ", count);
-  }
-
- private:
-  [[nodiscard]] double step_size(const Residual& residual, const Batch<Scalar>& u, double squares) const {
-    const double lengths = u.squaredNorm();
-    if (squares == 0 || lengths == 0) return 0;
-    if (options_.form != Form::exact) return static_cast<double>(u.size()) / lengths;
-    // Perfect samples have a loss of frequencies / N, so the push fades as the drift falls to chance.
-    const double excess = residual.loss() - static_cast<double>(u.rows()) / residual.count;
-    return std::max(0.0, excess) * residual.count / squares;
-  }
-
-  Gradient options_;
-  Setting<Scalar> setting_;
-  std::optional<Batch<Scalar>> push_;
-};
-
-template <class Scalar>
-std::unique_ptr<Guide<Scalar>> Gradient::operator()(const Setting<Scalar>& setting) const {
-  GradientGuide<Scalar>::require_batch(*this, setting.count);
-  return std::make_unique<GradientGuide<Scalar>>(*this, setting);
-}
 
 }  // namespace chardiff

@@ -19,6 +19,9 @@ class Guide {
   Guide& operator=(const Guide&) = delete;
   virtual ~Guide() = default;
 
+  /// Sees the first state, before any model call, and may move it.
+  virtual void begin(View<Scalar> /*x*/) {}
+
   /// Sees the x at which the model was called, at `move.from`, and the model's estimate of x0.
   virtual void observe(ConstView<Scalar> /*x*/, ConstView<Scalar> /*clean*/, const Move& /*move*/) {}
 

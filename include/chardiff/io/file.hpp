@@ -68,6 +68,9 @@ class OutputFile {
     std::filesystem::remove(partial_, ignored);
   }
 
+  /// Where the unfinished file is, for a signal handler to remove it.
+  [[nodiscard]] const Path& partial() const { return partial_; }
+
   /// Fails now, rather than after a long run, if the disk has no room for this many bytes.
   void require_space(std::uint64_t bytes) const {
     std::error_code error;

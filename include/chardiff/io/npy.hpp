@@ -25,15 +25,10 @@ class NpyReader {
   [[nodiscard]] const Shape& shape() const { return shape_; }
   [[nodiscard]] const ElementType& element_type() const { return type_; }
 
-  /// Fails unless the samples have this shape, leaving aside axes of length 1, or are that shape flattened.
+  /// Fails, naming both shapes, unless the expected shape admits these samples.
   void require_shape(const Shape& expected, const char* whose) const {
-    const auto squeezed = [](Shape shape) {
-      std::erase(shape, 1);
-      return shape;
-    };
-    const bool flat = squeezed(shape_).size() < 2 || squeezed(expected).size() < 2;
-    require(shape_.dimension() == expected.dimension() && (flat || squeezed(shape_) == squeezed(expected)),
-            name_, " holds samples of shape ", shape_, ", but ", whose, " have shape ", expected);
+    require(expected.admits(shape_), name_, " holds samples of shape ", shape_, ", but ", whose,
+            " have shape ", expected);
   }
 
   /// Fails on NaN or infinity.
@@ -150,6 +145,8 @@ class NpyWriter {
     file_.require_space(count * dimension_ * sizeof(Scalar));
     file_.write(text("\x93NUMPY\x01", '\0', bytes_of(&length, 1), header, '\n'));
   }
+
+  [[nodiscard]] const Path& partial() const { return file_.partial(); }
 
   void write(ConstView<Scalar> x) {
     require_size(x, std::min(x.rows(), left_), dimension_, "the batch to write");

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <numeric>
 #include <vector>
 
 #include "chardiff/chf/frequencies.hpp"
@@ -24,6 +24,25 @@ void require_comparable(ConstView<Scalar> a, ConstView<Scalar> b, Index least) {
   require_finite(b, "the second set");
 }
 
+/// The mean over the columns of the squared 2-Wasserstein distance between two sets' values in it.
+template <class Scalar>
+double mean_squared_w2(ConstView<Scalar> a, ConstView<Scalar> b) {
+  const Index fewer = std::min(a.rows(), b.rows());
+  const std::vector<double> total = sum_parts(a.cols(), 1, 1, [&](Index first, Index size, double* sum) {
+    for (Index k = first; k < first + size; ++k) {
+      std::array sorted{std::vector<Scalar>(a.col(k).begin(), a.col(k).end()),
+                        std::vector<Scalar>(b.col(k).begin(), b.col(k).end())};
+      for (auto& values : sorted) std::sort(values.begin(), values.end());
+      for (Index i = 0; i < fewer; ++i) {
+        *sum += std::pow(
+            sorted[0][(2 * i + 1) * a.rows() / (2 * fewer)] - sorted[1][(2 * i + 1) * b.rows() / (2 * fewer)],
+            2);
+      }
+    }
+  });
+  return total[0] / static_cast<double>(fewer * a.cols());
+}
+
 }  // namespace detail
 
 /// The root mean square, over random directions, of the 2-Wasserstein distance between the two sets'
@@ -35,26 +54,13 @@ double sliced_wasserstein(const A& a, const B& b, Index directions = 128, std::u
   Batch<Scalar> axes =
       make_frequencies<Scalar>(a.cols(), {.count = directions, .design = Design::orthogonal, .seed = seed});
   axes.rowwise().normalize();
-  const ConstView<Scalar> few = a.rows() <= b.rows() ? ConstView<Scalar>(a) : ConstView<Scalar>(b);
-  const ConstView<Scalar> many = a.rows() <= b.rows() ? ConstView<Scalar>(b) : ConstView<Scalar>(a);
-  std::vector<double> squares(directions);
+  double total = 0;
   detail::for_tiles(directions, 16, [&](Index first, Index size) {
     const detail::PackedMatrix<Scalar> block(axes.middleRows(first, size).transpose());
-    const std::array projected{detail::product(few, block), detail::product(many, block)};
-    detail::for_parts(size, 1, [&](Index k, Index /*one*/) {
-      std::array<std::vector<Scalar>, 2> sorted;
-      for (const int set : {0, 1}) {
-        sorted[set].assign(projected[set].col(k).begin(), projected[set].col(k).end());
-        std::sort(sorted[set].begin(), sorted[set].end());
-      }
-      for (Index i = 0; i < few.rows(); ++i) {
-        const double gap = sorted[0][i] - sorted[1][(2 * i + 1) * many.rows() / (2 * few.rows())];
-        squares[first + k] += gap * gap;
-      }
-    });
+    total += static_cast<double>(size) *
+             detail::mean_squared_w2<Scalar>(detail::product(a, block), detail::product(b, block));
   });
-  return std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0) /
-                   static_cast<double>(directions * few.rows()));
+  return std::sqrt(total / static_cast<double>(directions));
 }
 
 }  // namespace chardiff

@@ -3,6 +3,7 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -30,6 +31,17 @@ struct Estimate {
   Batch<Scalar> variance;   ///< The raw variance channels of a model that learned them.
 };
 
+/// Limits on the estimate of x0.
+struct Clipping {
+  /// Estimates are held within [-range, range]. With a quantile, the threshold is held within [1, range].
+  double range = 1;
+  /// If positive, dynamic thresholding (Saharia et al. 2022): each sample is clipped at this quantile of
+  /// its magnitudes, then divided by that threshold.
+  double quantile = 0;
+
+  bool operator==(const Clipping&) const = default;
+};
+
 struct ModelOptions {
   Shape shape{};  ///< Of one sample.
   Prediction predicts = Prediction::noise;
@@ -40,6 +52,7 @@ struct ModelOptions {
   std::string condition{};
   bool integer_time = false;      ///< The model takes only whole timesteps, so grids snap to them.
   bool learned_variance = false;  ///< Each output row is twice as long: the prediction, then the variance.
+  std::optional<Clipping> clipped_to{};  ///< Set by `clipped`, for calibrations to record.
 };
 
 /// A denoiser, made from any callable. Copies share the callable, and a model keeps no state of its own,

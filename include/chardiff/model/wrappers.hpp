@@ -7,15 +7,6 @@
 
 namespace chardiff {
 
-/// Limits on the estimate of x0.
-struct Clipping {
-  /// Estimates are held within [-range, range]. With a quantile, the threshold is held within [1, range].
-  double range = 1;
-  /// If positive, dynamic thresholding (Saharia et al. 2022): each sample is clipped at this quantile of
-  /// its magnitudes, then divided by that threshold.
-  double quantile = 0;
-};
-
 /// The model with its estimate of x0 clipped or thresholded.
 template <class Scalar>
 Model<Scalar> clipped(const Model<Scalar>& model, Clipping clipping = {}) {
@@ -24,7 +15,7 @@ Model<Scalar> clipped(const Model<Scalar>& model, Clipping clipping = {}) {
   require(clipping.quantile > 0 ? clipping.range >= 1 : clipping.range > 0,
           "the clipping range must be positive, and at least 1 for thresholding, got ", clipping.range);
   ModelOptions options = model.options();
-  options.id += text(" clipped to ", clipping.range, " at quantile ", clipping.quantile);
+  options.clipped_to = clipping;
   return Model<Scalar>::wrap(options, [=](ConstView<Scalar> x, const Query& query, Estimate<Scalar>& out) {
     model.denoise(x, query, out);
     out.unclipped = out.clean;

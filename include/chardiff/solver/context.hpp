@@ -23,10 +23,10 @@ struct LearnedNoise {
 namespace detail {
 
 /// The kinds of batch that a Sum can name.
-enum class Source { state, output, unclipped, noise, kept };
+enum class Origin { state, output, unclipped, noise, kept };
 
 struct Value {
-  Source source;
+  Origin source;
   int last_pass = 0;  // The last pass that reads it.
 };
 
@@ -78,19 +78,19 @@ class Context {
     require(level.sigma > 0, "the model cannot be called at sigma = 0");
     const Conversion weights = conversion(prediction_, level);
     open_pass().call = level;
-    const auto clean = [&](detail::Source source) {
+    const auto clean = [&](detail::Origin source) {
       return weights.state * x() + weights.output * fresh(source);
     };
     const auto noise = [&](const Sum& estimate) { return (x() - level.alpha * estimate) / level.sigma; };
-    const Sum estimate = clean(detail::Source::output);
-    return {estimate, noise(estimate), noise(clean(detail::Source::unclipped))};
+    const Sum estimate = clean(detail::Origin::output);
+    return {estimate, noise(estimate), noise(clean(detail::Origin::unclipped))};
   }
 
   /// Fresh noise with this standard deviation. None is drawn for 0.
   Sum noise(double deviation) {
     if (deviation == 0) return {};
     (pass().draw == 0 ? pass() : open_pass()).draw = ++draws_;
-    return deviation * fresh(detail::Source::noise);
+    return deviation * fresh(detail::Origin::noise);
   }
 
   /// Fresh noise with the variance that the model gave in its last answer.
@@ -102,7 +102,7 @@ class Context {
   }
 
   /// Stores a sum in a buffer of its own.
-  Sum keep(Sum sum) { return Sum::of(assign(detail::Source::kept, std::move(sum))); }
+  Sum keep(Sum sum) { return Sum::of(assign(detail::Origin::kept, std::move(sum))); }
 
   /// Keeps a sum and puts it first in the history.
   void remember(const Level& level, Sum sum) { history_.push_back({level, keep(std::move(sum))}); }
@@ -126,7 +126,7 @@ class Context {
   [[nodiscard]] const Memory& past(int age) const { return history_.at(history_.size() - 1 - age); }
 
   /// Replaces the state.
-  void move_to(Sum sum) { state_ = assign(detail::Source::state, std::move(sum)); }
+  void move_to(Sum sum) { state_ = assign(detail::Origin::state, std::move(sum)); }
 
   /// The update that most solvers share: exact if x0 were `clean` throughout the step. `eta` is the rate at
   /// which noise is renewed: 0 for the probability flow, 1 for the reverse SDE.
@@ -155,20 +155,20 @@ class Context {
     ++step_;
   }
 
-  Sum fresh(detail::Source source) {
+  Sum fresh(detail::Origin source) {
     values_.push_back({source, static_cast<int>(passes_.size()) - 1});
     return Sum::of(static_cast<int>(values_.size()) - 1);
   }
 
-  int assign(detail::Source source, Sum sum) {
+  int assign(detail::Origin source, Sum sum) {
     detail::Pass& current = pass();
     std::erase_if(sum.terms, [](const Sum::Term& term) { return term.weight == 0; });
     for (const Sum::Term& term : sum.terms) {
       require(std::isfinite(term.weight), "the solver has no finite update between these levels");
       detail::Value& value = values_.at(term.value);
       require(
-          value.source == detail::Source::kept ||
-              (value.source == detail::Source::state ? term.value == state_ : term.value >= first_of_pass_),
+          value.source == detail::Origin::kept ||
+              (value.source == detail::Origin::state ? term.value == state_ : term.value >= first_of_pass_),
           "the solver used a sum that is out of date; pass it to keep() first");
       value.last_pass = static_cast<int>(passes_.size()) - 1;
     }
@@ -179,7 +179,7 @@ class Context {
 
   const Schedule& schedule_;
   Prediction prediction_;
-  std::vector<detail::Value> values_{{detail::Source::state}};
+  std::vector<detail::Value> values_{{detail::Origin::state}};
   std::vector<detail::Pass> passes_;
   std::vector<Memory> history_;
   int state_ = 0;

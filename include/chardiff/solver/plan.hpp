@@ -55,7 +55,7 @@ class Plan {
     buffer_of_.resize(values_.size());
     for (int index = 0; index < static_cast<int>(passes_.size()); ++index) {
       for (const detail::Assignment& assignment : passes_[index].assignments) {
-        if (values_[assignment.value].source != detail::Source::kept) continue;
+        if (values_[assignment.value].source != detail::Origin::kept) continue;
         std::size_t buffer = 0;
         while (buffer < busy_until.size() && busy_until[buffer] >= index) ++buffer;
         busy_until.resize(std::max(busy_until.size(), buffer + 1));

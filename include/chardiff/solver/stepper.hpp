@@ -134,14 +134,14 @@ class Stepper {
     alignas(64) std::array<Scalar, tile> noise;
     if (pass.draw > 0) draw(pass, answer, first, {noise.data(), size});
     const auto writable = [&](int value) {
-      const bool state = plan_.values_[value].source == detail::Source::state;
+      const bool state = plan_.values_[value].source == detail::Origin::state;
       return (state ? x.data() : buffers_.row(plan_.buffer_of_[value]).data()) + first;
     };
     const auto source = [&](const Sum::Term& term) {
-      const detail::Source kind = plan_.values_[term.value].source;
-      const Scalar* values = kind == detail::Source::output      ? answer.output.data() + first
-                             : kind == detail::Source::unclipped ? answer.unclipped.data() + first
-                             : kind == detail::Source::noise     ? noise.data()
+      const detail::Origin kind = plan_.values_[term.value].source;
+      const Scalar* values = kind == detail::Origin::output      ? answer.output.data() + first
+                             : kind == detail::Origin::unclipped ? answer.unclipped.data() + first
+                             : kind == detail::Origin::noise     ? noise.data()
                                                                  : writable(term.value);
       return static_cast<Scalar>(term.weight) * Eigen::Map<const Column>(values, size);
     };

@@ -1,0 +1,64 @@
+#include "chardiff/calibrate/calibrate.hpp"
+
+#include "chardiff/io/calibration.hpp"
+#include "chardiff/io/sketch.hpp"
+#include "job.hpp"
+#include "model.hpp"
+
+namespace cli {
+
+namespace {
+
+/// What the options name is kept, and the rest is left for calibration to choose.
+chardiff::Request make_request(const LoadedModel& loaded, const RunOptions& run) {
+  chardiff::Request request = make_sampler(loaded, run);
+  if (loaded.conditions.observed || (loaded.config && !run.solver)) return request;
+  if (!run.solver && !run.eta) request.solver.reset();
+  if (!run.names_grid()) request.grid.reset();
+  return request;
+}
+
+void report_score(Job& job, const chardiff::Score& score, const std::string& when) {
+  job.report("chf_distance_" + when, score.chf_distance)
+      .report("sliced_w2_" + when, score.sliced_w2)
+      .report("off_share_" + when, score.off_share);
+}
+
+}  // namespace
+
+void calibrate(Job& job, const CommonOptions& common, const CalibrateOptions& options) {
+  require_distinct(options.out, {options.sketch, options.model.path, options.model.config});
+  const LoadedModel loaded = load_model(options.model);
+  const chardiff::Request request = make_request(loaded, options.run);
+  const chardiff::CalibrateOptions settings{.count = options.count.value_or(0),
+                                            .batch = options.run.batch.value_or(0),
+                                            .seed = common.seed,
+                                            .reporter = job.reporter(),
+                                            .team = job.team()};
+  loaded.conditions.require_count(settings.count_for(loaded.model.dimension()));
+  std::optional<chardiff::io::OutputFile> file;
+  if (job.leads()) Job::remove_on_signal(file.emplace(options.out).partial());
+  const auto calibration =
+      options.sketch.empty()
+          ? chardiff::calibrate(loaded.model, request, settings)
+          : chardiff::calibrate(loaded.model, request, chardiff::io::read_sketch<float>(options.sketch),
+                                settings);
+  job.wait_for_all();
+  if (file) chardiff::io::write_calibration(*file, calibration);
+
+  const chardiff::Grid& grid = calibration.sampler.grid;
+  job.report("out", options.out)
+      .report("solver", chardiff::text(calibration.sampler.solver))
+      .report("steps", grid.steps());
+  job.report("sigma_max", grid.levels.front().ratio())
+      .report("sigma_min", grid.levels[grid.steps() - 1].ratio());
+  job.report("start", calibration.clusters ? "clusters" : "noise");
+  report_score(job, calibration.validation.before, "before");
+  report_score(job, calibration.validation.after, "after");
+  job.report("chf_distance_chance", calibration.validation.chance)
+      .report("kept", chardiff::verdict_names().name(calibration.validation.kept));
+  job.report("model_calls", chardiff::Plan(calibration.sampler, chardiff::Prediction::clean).calls().size());
+  job.report("model_evaluations", calibration.model_evaluations);
+}
+
+}  // namespace cli

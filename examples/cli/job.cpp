@@ -1,0 +1,108 @@
+#include "job.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+
+#ifdef CHARDIFF_WITH_MPI
+#include "chardiff/mpi/team.hpp"
+#endif
+
+namespace cli {
+
+namespace {
+
+std::array<char, 4096> partial_path{};
+bool progress_on_screen = false;
+
+/// The number of ranks that a launcher such as mpirun or srun started, or 0 if there is none.
+long launched_ranks() {
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
+    if (const char* value = std::getenv(name)) return std::strtol(value, nullptr, 10);
+  }
+  return std::getenv("PMIX_RANK") != nullptr ? 1 : 0;
+}
+
+#ifdef CHARDIFF_WITH_MPI
+bool joined = false;
+
+chardiff::Team join() {
+  if (launched_ranks() == 0) return {};  // Starting MPI takes longer than many whole runs.
+  int provided = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  joined = true;
+  return chardiff::mpi::make_team();
+}
+
+void leave(int status) {
+  if (joined) status == 0 ? MPI_Finalize() : MPI_Abort(MPI_COMM_WORLD, status);
+}
+#else
+chardiff::Team join() {
+  chardiff::require(launched_ranks() <= 1,
+                    "this chardiff was built without MPI; run scripts/install mpi, then build again");
+  return {};
+}
+
+void leave(int /*status*/) {}
+#endif
+
+void clear_progress() {
+  if (progress_on_screen) std::cerr << "\r\033[K" << std::flush;
+}
+
+}  // namespace
+
+Job::Job(bool json) : json_(json), team_(join()) {}
+
+void Job::progress(std::string_view stage, double share) {
+  // A log gets a line now and then, and a quick run none, so that an error stands alone.
+  static const bool terminal = isatty(STDERR_FILENO) != 0;
+  if (!leads() || seconds() < shown_at_ + (terminal ? 0.1 : 5)) return;
+  shown_at_ = seconds();
+  clear_progress();
+  std::cerr << stage << ' ' << static_cast<int>(100 * share) << '%' << (terminal ? "" : "\n") << std::flush;
+  progress_on_screen = terminal;
+}
+
+void Job::finish() {
+  report("seconds", seconds());
+  clear_progress();
+  if (leads()) std::cout << (json_ ? object_.finish() + '\n' : lines_) << std::flush;
+  leave(0);
+}
+
+int Job::abandon(std::string message, int status) {
+  std::replace_if(
+      message.begin(), message.end(), [](unsigned char c) { return c < ' '; }, ' ');
+  clear_progress();
+  std::cerr << "chardiff: " + message + '\n';
+  leave(status);
+  return status;
+}
+
+void Job::remove_on_signal(const chardiff::io::Path& partial) {
+  partial.native().copy(partial_path.data(), partial_path.size() - 1);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    const auto before = std::signal(signal, [](int received) {
+      unlink(partial_path.data());
+      std::signal(received, SIG_DFL);
+      std::raise(received);
+    });
+    if (before == SIG_IGN) std::signal(signal, SIG_IGN);  // As under nohup.
+  }
+}
+
+void require_distinct(const std::string& out, std::initializer_list<std::string> inputs) {
+  for (const std::string& input : inputs) {
+    std::error_code missing;
+    chardiff::require(!std::filesystem::equivalent(out, input, missing), "--out would overwrite the input ",
+                      input);
+  }
+}
+
+}  // namespace cli

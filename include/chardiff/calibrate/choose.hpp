@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cmath>
+#include <limits>
+#include <optional>
+#include <vector>
+
+#include "chardiff/calibrate/calibration.hpp"
+#include "chardiff/schedule/spacing.hpp"
+#include "chardiff/solver/catalogue.hpp"
+
+// Choosing where to start, and the solver and the grid from there, by small trials.
+namespace chardiff::detail {
+
+/// The standard deviation of a typical coordinate of the data.
+template <class Scalar>
+double spread_of(const Sketch<Scalar>& sketch) {
+  const Batch<Scalar> offsets = centred<Scalar>(sketch.held_out, column_means<Scalar>(sketch.held_out));
+  return std::sqrt(offsets.squaredNorm() / static_cast<double>(offsets.size()));
+}
+
+/// The lowest sigma / alpha down to which the sketch's clusters denoise held-out data about as well as the
+/// model does. It stays near the data's own spread or above, so that the model still decides what is drawn.
+template <class Scalar>
+std::optional<double> start_ratio(const Model<Scalar>& model, const Sketch<Scalar>& sketch, int steps,
+                                  Index count, std::uint64_t seed) {
+  const Schedule& schedule = model.schedule();
+  // The fewer the steps, the more error a shorter way is worth.
+  const double tolerance = 1 + 0.5 / std::max(steps, 4);
+  const Batch<Scalar> data = thinned<Scalar>(sketch.held_out, count);
+  const Batch<Scalar> noise = Noise{seed, Purpose::choice}.batch<Scalar>(data.rows(), data.cols());
+  const double lowest = std::max(0.5 * spread_of(sketch), 10 * schedule.ratio(schedule.first_time));
+  std::optional<double> best;
+  for (int rung = 12; rung >= 0; --rung) {
+    const double wanted = lowest * std::pow(2, rung / 2.0);
+    if (wanted >= schedule.ratio(schedule.last_time)) continue;
+    const Level level = fit_to(model, {Ddim{}, Grid::from_ratios(schedule, {wanted, 0})}).grid.levels[0];
+    const Batch<Scalar> noisy = data + static_cast<Scalar>(level.ratio()) * noise;
+    const double theirs =
+        (model.denoise(Batch<Scalar>(static_cast<Scalar>(level.alpha) * noisy), level) - data).squaredNorm();
+    if ((sketch.clusters.denoise(noisy, level.ratio()) - data).squaredNorm() > tolerance * theirs) break;
+    best = wanted;
+  }
+  return best;
+}
+
+/// Karras grids from a level, with a range of ends.
+template <class Scalar>
+std::vector<Grid> candidate_grids(const Schedule& schedule, int steps, double high,
+                                  const Sketch<Scalar>& sketch) {
+  // Texture maps restore fine detail better than a few more steps do, so with them a short run stops early.
+  const std::vector<double> ends = sketch.texture.empty()
+                                       ? std::vector{0.8, 0.4, 0.2, 0.1, 0.05, 0.025, 0.0125}
+                                       : std::vector{std::min(0.4, 2.5 / steps)};
+  const double least = schedule.ratio(schedule.first_time);
+  const double spread = spread_of(sketch);
+  std::vector<Grid> grids;
+  for (const double end : ends) {
+    const double low = std::clamp(end * spread, least, std::max(least, high / 2));
+    if (!grids.empty() && (steps == 1 || nearly_equal(low, grids.back().levels[steps - 1].ratio()))) continue;
+    grids.push_back(make_grid(
+        schedule, {.steps = steps, .spacing = Spacing::karras, .sigma_max = high, .sigma_min = low}));
+  }
+  return grids;
+}
+
+/// The candidate that ends closest to where a long run ends, from the same noise. Comparing sample by sample
+/// has almost no sampling error, so a small batch tells the candidates apart. They share a first level, and
+/// `clusters`, if given, start them there.
+template <class Scalar>
+Sampler closest_to_long_run(const Model<Scalar>& model, const std::vector<Sampler>& candidates,
+                            const Clusters<Scalar>* clusters, Index count, std::uint64_t seed) {
+  if (candidates.size() == 1) return candidates[0];
+  const Grid& first = candidates[0].grid;
+  Batch<Scalar> start = Noise{seed, Purpose::choice, 1}.batch<Scalar>(count, model.dimension());
+  const Level top = fit_to(model, candidates[0]).grid.levels[0];
+  if (clusters) clusters->draw(start, top);
+  const auto run = [&](Sampler sampler) {
+    if (clusters) sampler.grid.start_scale = 1;
+    return sample(model, sampler, {.start = start}).samples;
+  };
+  const int steps = std::clamp(2 * first.steps(), 24, 200);
+  const Batch<Scalar> truth = run(
+      {UniPc{.points = 3},
+       make_grid(first.schedule, {.steps = steps, .spacing = Spacing::karras, .sigma_max = top.ratio()})});
+  const Sampler* best = &candidates[0];
+  double least = std::numeric_limits<double>::infinity();
+  for (const Sampler& candidate : candidates) {
+    const double error = (run(candidate) - truth).rowwise().norm().mean();
+    if (error < least) std::tie(least, best) = std::pair{error, &candidate};
+  }
+  return *best;
+}
+
+}  // namespace chardiff::detail

@@ -1,0 +1,177 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "chardiff/calibrate/calibration.hpp"
+#include "chardiff/metric/two_sample.hpp"
+
+namespace chardiff::detail {
+
+/// Scores samples against a sketch's held-out evidence, as they arrive a batch at a time.
+template <class Scalar>
+class Judge {
+ public:
+  /// What is kept of the samples of one run.
+  struct Tally {
+    Ecf<Scalar> chf;
+    Batch<double> projections;
+    double off = 0;
+  };
+
+  /// Each run will have `count` samples over all ranks.
+  Judge(const Model<Scalar>& model, const Sketch<Scalar>& sketch, Index count, const Team& team)
+      : model_(model),
+        sketch_(sketch),
+        count_(count),
+        team_(team),
+        directions_(make_frequencies<Scalar>(model.dimension(), {.count = 32, .design = Design::orthogonal})
+                        .rowwise()
+                        .normalized()
+                        .transpose()),
+        held_out_(product(sketch.held_out, directions_).template cast<double>()),
+        gap_limit_(limit(gaps(sketch.held_out, 1))),
+        radius_limit_(std::max(limit(radii(sketch.held_out)) / 1.25,
+                               std::sqrt(sketch.slices.back().frame->slices()) + 3)),
+        pull_limit_(limit(pulls(thinned<Scalar>(sketch.held_out, count), 0))) {}
+
+  [[nodiscard]] Tally tally() const {
+    return {Ecf<Scalar>(sketch_.frequencies), Batch<double>::Zero(count_, directions_.columns())};
+  }
+
+  void add(Tally& tally, ConstView<Scalar> x, Index first) const {
+    tally.chf.add(x);
+    tally.projections.middleRows(first, x.rows()) = product(x, directions_).template cast<double>();
+    tally.off += static_cast<double>(
+        (gaps(x, 0) > gap_limit_ || radii(x) > radius_limit_ || pulls(x, first) > pull_limit_).count());
+  }
+
+  [[nodiscard]] Score score(Tally tally) const {
+    team_.sum({tally.projections.data(), static_cast<std::size_t>(tally.projections.size())});
+    return {(tally.chf.merge(team_).values() - sketch_.chf).cwiseAbs2().mean(),
+            std::sqrt(mean_squared_w2<double>(tally.projections, held_out_)),
+            team_.total(tally.off) / static_cast<double>(count_)};
+  }
+
+  /// The ChF distance of perfect samples.
+  [[nodiscard]] double chance() const { return chance_of(count_) + chance_of(sketch_.count); }
+
+  /// Whether a calibrated run is at least as good as the plain one, allowing for the error of each figure.
+  [[nodiscard]] bool accepts(const Score& calibrated, const Score& plain) const {
+    // Fitting a sketch's own chance looks like a gain, so that much of the gain does not count.
+    const bool closer =
+        calibrated.chf_distance + 3 * chance_of(sketch_.count) <= plain.chf_distance + chance_of(count_);
+    // A ChF is bounded, so it cannot see a few samples that were flung far away.
+    const bool no_outliers =
+        std::pow(calibrated.sliced_w2, 2) <= std::pow(plain.sliced_w2, 2) + held_out_error();
+    const double off_error =
+        std::sqrt((calibrated.off_share + plain.off_share) / static_cast<double>(count_));
+    return closer && no_outliers && calibrated.off_share <= plain.off_share + 2 * off_error;
+  }
+
+ private:
+  [[nodiscard]] double chance_of(Index samples) const {
+    return chance_distance(sketch_.chf, static_cast<double>(samples));
+  }
+
+  /// The squared sliced W2 of the held-out samples from the truth: a quarter of that between their halves.
+  [[nodiscard]] double held_out_error() const {
+    const std::vector<Index> order = shuffled(held_out_.rows(), {0, Purpose::validation});
+    const auto middle = order.begin() + held_out_.rows() / 2;
+    return mean_squared_w2<double>(gather<double>(held_out_, {order.begin(), middle}),
+                                   gather<double>(held_out_, {middle, order.end()})) /
+           4;
+  }
+
+  /// Clearly beyond the data: half as much again as all but the most extreme 0.5% of it.
+  static double limit(Eigen::ArrayXd values) {
+    const Index rank = (values.size() - 1) * 199 / 200;
+    std::nth_element(values.begin(), values.begin() + rank, values.end());
+    return 1.5 * values[rank];
+  }
+
+  /// Each sample's distance to its nearest held-out sample, passing over the `skip` nearest.
+  [[nodiscard]] Eigen::ArrayXd gaps(ConstView<Scalar> x, int skip) const {
+    Eigen::ArrayXd result(x.rows());
+    for_distances<Scalar>(x, sketch_.held_out, [&](Index i, View<Scalar> squares) {
+      if (skip > 0) squares(0, i) = std::numeric_limits<Scalar>::infinity();
+      result[i] = std::sqrt(squares.minCoeff());
+    });
+    return result;
+  }
+
+  /// Each sample's distance from the mean in the last frame, with every slice in its own units.
+  [[nodiscard]] Eigen::ArrayXd radii(ConstView<Scalar> x) const {
+    const SliceSketch<Scalar>& last = sketch_.slices.back();
+    const Row precision = last.variance_at({}).inverse();
+    const Batch<Scalar> y = slices_of(*last.frame, x);
+    return ((y.template cast<double>().array().rowwise() - last.mean).square().rowwise() * precision)
+        .rowwise()
+        .sum()
+        .sqrt();
+  }
+
+  /// How far the model, at its least noise, moves each sample. It sees structure too thin for neighbours to.
+  [[nodiscard]] Eigen::ArrayXd pulls(ConstView<Scalar> x, Index first) const {
+    const Level level =
+        model_.schedule().at_time(model_.options().integer_time ? std::ceil(model_.schedule().first_time)
+                                                                : model_.schedule().first_time);
+    const Batch<Scalar> clean =
+        model_.denoise(Batch<Scalar>(static_cast<Scalar>(level.alpha) * x), {level, first});
+    return (clean - x).rowwise().norm().template cast<double>();
+  }
+
+  const Model<Scalar>& model_;
+  const Sketch<Scalar>& sketch_;
+  Index count_;
+  const Team& team_;
+  PackedMatrix<Scalar> directions_;
+  Batch<double> held_out_;
+  double gap_limit_;
+  double radius_limit_;
+  double pull_limit_;
+};
+
+/// Replays a calibration on fresh noise beside the plain sampler, and backs off if it is worse: first from
+/// the last level's maps, then from everything.
+template <class Scalar>
+void validate(Calibration<Scalar>& calibration, const Sampler& plain, const Model<Scalar>& model,
+              const Sketch<Scalar>& sketch, Index count, std::uint64_t seed, const Reporter& reporter,
+              const Team& team) {
+  const Judge<Scalar> judge(model, sketch, count, team);
+  Calibration<Scalar> shortened = calibration;
+  const Correction<Scalar> last = std::exchange(shortened.corrections.back(), {});
+  const auto end_scale = static_cast<Scalar>(std::exchange(shortened.sampler.grid.end_scale, 1));
+  std::array tallies{judge.tally(), judge.tally(), judge.tally()};
+  const Index share = team.share(count);
+  for_tiles(
+      share, std::clamp<Index>((Index{1} << 20) / model.dimension(), 64, 8192), [&](Index done, Index size) {
+        if (reporter) reporter("validating", static_cast<double>(done) / static_cast<double>(share));
+        const SampleOptions<Scalar> options{.count = size, .seed = seed, .first = team.first(count) + done};
+        judge.add(tallies[0], sample(model, plain, options).samples, options.first);
+        Batch<Scalar> x = sample(model, shortened, options).samples;
+        judge.add(tallies[1], Batch<Scalar>(end_scale * x), options.first);
+        last.apply(x);
+        judge.add(tallies[2], Batch<Scalar>(end_scale * x), options.first);
+      });
+
+  const Score before = judge.score(std::move(tallies[0]));
+  const Score no_last = judge.score(std::move(tallies[1]));
+  const Score whole = judge.score(std::move(tallies[2]));
+  if (judge.accepts(whole, before)) {
+    calibration.validation = {Verdict::whole, before, whole, judge.chance()};
+  } else if (judge.accepts(no_last, before)) {
+    calibration.corrections.back() = {};
+    calibration.validation = {Verdict::no_last, before, no_last, judge.chance()};
+  } else {
+    calibration = {calibration.model,
+                   plain,
+                   {},
+                   std::vector<Correction<Scalar>>(plain.grid.steps()),
+                   {Verdict::plain, before, before, judge.chance()}};
+  }
+}
+
+}  // namespace chardiff::detail

@@ -1,0 +1,165 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "chardiff/core/moments.hpp"
+#include "chardiff/frame/frame.hpp"
+
+namespace chardiff::detail {
+
+/// How the slices of consecutive samples fall into vector registers. The slices lie end to end, sample after
+/// sample. If a register holds several samples' slices, `fold` samples make one line; otherwise one does.
+template <class Scalar>
+struct SliceLayout {
+  Index slices;
+  Index fold = std::max<Index>(1, lanes<Scalar> / slices);
+  Index line = fold * slices;
+  Index padded = round_up(line, lanes<Scalar>);
+  /// Samples at a time: few enough to stay in cache, and enough to repay loading each slice's numbers.
+  Index tile = fold * std::clamp<Index>(16384 / line / 48 * 48, 48, 192);
+
+  /// Repeats each slice's value along a line. Lanes past its end get zeros.
+  template <class Value>
+  void spread(Scalar* to, const Value& value) const {
+    for (Index j = 0; j < padded; ++j) to[j] = j < line ? static_cast<Scalar>(value(j % slices)) : 0;
+  }
+
+  /// Room for the slices of `rows` samples, and for a register that hangs over their end.
+  [[nodiscard]] Aligned<Scalar> buffer(Index rows) const {
+    return Aligned<Scalar>(round_up(rows, fold) * slices + lanes<Scalar>);
+  }
+};
+
+/// For each slice, z = (y - centre) scale + shift.
+struct Standardisation {
+  Row centre;
+  Row scale;
+  Row shift;
+};
+
+/// Sums over samples of functions of a frame's standardised slices: the sliced ChF kernel. It takes one
+/// projection for each sample, and gets most radii from their neighbours by complex multiplication.
+template <class Scalar>
+class SliceSums {
+ public:
+  /// Sums of z^power exp(i k spacing z) for `Waves::radii` consecutive k from `first`.
+  struct Waves {
+    static constexpr Index radii = 8;
+    int power;
+    int first;
+  };
+
+  /// Rows of the result: z, z^2, z^3 and z^4, then a real and an imaginary row for each radius of each Waves.
+  static constexpr Index moments = 4;
+
+  SliceSums(const Frame<Scalar>& frame, const Standardisation& standard, std::vector<Waves> waves = {},
+            double spacing = 0)
+      : frame_(frame),
+        layout_{frame.slices()},
+        waves_(std::move(waves)),
+        spacing_(static_cast<Scalar>(spacing / turn)),
+        table_(3, layout_.padded) {
+    // Subtracting the centre first is exact for nearby numbers; what rounding it loses goes in the shift.
+    const Row lost = standard.centre.cast<Scalar>().template cast<double>() - standard.centre;
+    layout_.spread(table_.at(0), [&](Index j) { return standard.centre[j]; });
+    layout_.spread(table_.at(1), [&](Index j) { return standard.scale[j]; });
+    layout_.spread(table_.at(2), [&](Index j) { return standard.shift[j] + lost[j] * standard.scale[j]; });
+    totals_.setZero(moments + 2 * Waves::radii * static_cast<Index>(waves_.size()), frame.slices());
+  }
+
+  void add(ConstView<Scalar> x) {
+    const Index width = totals_.rows() * layout_.padded;
+    const std::vector<double> sums =
+        sum_parts(x.rows(), layout_.tile, width, [&](Index part, Index length, double* to) {
+          Aligned<Scalar> y = layout_.buffer(std::min(length, layout_.tile));
+          for_tiles(length, layout_.tile, [&](Index first, Index rows) {
+            frame_.project(x.slice(part + first, rows), {y.data(), rows, layout_.slices});
+            for (Index column = 0; column < layout_.line; column += lanes<Scalar>)
+              add_column(y.data(), rows, column, to);
+          });
+        });
+    // A column's totals are together in memory, so that adding a tile to them touches few cache lines.
+    for (Index j = 0; j < layout_.line; ++j) {
+      const double* column = &sums[j / lanes<Scalar> * lanes<Scalar> * totals_.rows() + j % lanes<Scalar>];
+      for (Index row = 0; row < totals_.rows(); ++row)
+        totals_(row, j % layout_.slices) += column[row * lanes<Scalar>];
+    }
+    count_ += static_cast<double>(x.rows());
+  }
+
+  /// The means over the samples of all ranks, one slice in each column.
+  [[nodiscard]] Batch<double> means(const Team& team = {}) const {
+    Batch<double> all = totals_;
+    team.sum({all.data(), static_cast<std::size_t>(all.size())});
+    return all / team.total(count_);
+  }
+
+ private:
+  using Values = Pack<Scalar>;
+
+  void add_column(const Scalar* y, Index rows, Index column, double* totals) {
+    const Index lines = divide_up(rows, layout_.fold);
+    std::array<Values, 192> z;
+    const Values centre = load(table_.at(0, column));
+    const Values scale = load(table_.at(1, column));
+    const Values shift = load(table_.at(2, column));
+    for (Index i = 0; i < lines; ++i)
+      z[i] = xsimd::fma(load(y + i * layout_.line + column) - centre, scale, shift);
+    // The last line may hold fewer samples than it has room for.
+    std::array<Scalar, lanes<Scalar>> present;
+    for (Index j = 0; j < lanes<Scalar>; ++j)
+      present[j] = (lines - 1) * layout_.line + j < rows * layout_.slices ? 1 : 0;
+    const Values last = load(present.data());
+    z[lines - 1] = xsimd::select(last > Values(Scalar(0)), z[lines - 1], Values(Scalar(0)));
+
+    double* to = totals + column * totals_.rows();
+    const auto flush = [&](const auto& sums) {
+      for (const Values& sum : sums) add_lanes<Scalar>(std::exchange(to, to + lanes<Scalar>), sum);
+    };
+    flush(power_sums(z.data(), lines));
+    for (const Waves& waves : waves_) flush(wave_sums(z.data(), lines, last, waves));
+  }
+
+  static std::array<Values, moments> power_sums(const Values* z, Index lines) {
+    const Values zero(Scalar(0));
+    std::array<Values, moments> sums{zero, zero, zero, zero};
+    for (Index i = 0; i < lines; ++i) {
+      const Values square = z[i] * z[i];
+      sums = {sums[0] + z[i], sums[1] + square, xsimd::fma(square, z[i], sums[2]),
+              xsimd::fma(square, square, sums[3])};
+    }
+    return sums;
+  }
+
+  [[nodiscard]] auto wave_sums(const Values* z, Index lines, const Values& last, const Waves& waves) const {
+    std::array<Values, 2 * Waves::radii> sums;
+    sums.fill(Values(Scalar(0)));
+    for (Index i = 0; i < lines; ++i) {
+      const Values angle = z[i] * spacing_;
+      const Wave<Scalar> step = wave<Scalar>(angle);
+      Wave<Scalar> e{Values(Scalar(1)), Values(Scalar(0))};
+      if (waves.first > 0) e = wave<Scalar>(angle * static_cast<Scalar>(waves.first));
+      for (int p = 0; p < waves.power; ++p) e = {e.cos * z[i], e.sin * z[i]};
+      if (i == lines - 1) e = {e.cos * last, e.sin * last};
+#pragma GCC unroll 8
+      for (Index k = 0; k < Waves::radii; ++k) {
+        sums[2 * k] += e.cos;
+        sums[2 * k + 1] += e.sin;
+        e = times(e, step);
+      }
+    }
+    return sums;
+  }
+
+  const Frame<Scalar>& frame_;
+  SliceLayout<Scalar> layout_;
+  std::vector<Waves> waves_;
+  Scalar spacing_;
+  Scratch<Scalar> table_;
+  Batch<double> totals_;
+  double count_ = 0;
+};
+
+}  // namespace chardiff::detail

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <vector>
+
+#include "chardiff/core/moments.hpp"
+
+namespace chardiff::detail {
+
+/// Calls `visit(i, squared distances from point i to each row of others)`, in parallel over the points.
+template <class Scalar, class Visit>
+void for_distances(ConstView<Scalar> points, ConstView<Scalar> others, const Visit& visit) {
+  // Far from the origin, |p|^2 + |q|^2 - 2 p.q would cancel to nothing.
+  const Row centre = column_means(others);
+  const Batch<Scalar> targets = centred(others, centre);
+  const Eigen::Array<Scalar, 1, Eigen::Dynamic> lengths = targets.rowwise().squaredNorm().transpose();
+  const PackedMatrix<Scalar> matrix((-2 * targets).transpose());
+  for_parts(points.rows(), 48, [&](Index first, Index size) {
+    const Batch<Scalar> tile = centred(points.slice(first, size), centre);
+    Batch<Scalar> squares(size, others.rows());
+    matrix.multiply(tile, squares);
+    for (Index i = 0; i < size; ++i) {
+      squares.row(i).array() = (squares.row(i).array() + lengths + tile.row(i).squaredNorm()).max(0);
+      visit(first + i, View<Scalar>(squares).slice(i, 1));
+    }
+  });
+}
+
+/// For each point, the nearest row of `centres`.
+template <class Scalar>
+std::vector<Index> nearest(ConstView<Scalar> points, Given<ConstView<Scalar>> centres) {
+  std::vector<Index> labels(points.rows());
+  for_distances(points, centres, [&](Index i, View<Scalar> squares) {
+    labels[i] =
+        std::find(squares.data(), squares.data() + squares.size() - 1, squares.minCoeff()) - squares.data();
+  });
+  return labels;
+}
+
+/// For each label, the rows that have it.
+inline std::vector<std::vector<Index>> members(const std::vector<Index>& labels, Index count) {
+  std::vector<std::vector<Index>> rows(count);
+  for (std::size_t i = 0; i < labels.size(); ++i) rows[labels[i]].push_back(static_cast<Index>(i));
+  return rows;
+}
+
+template <class Scalar>
+Batch<Scalar> gather(ConstView<Scalar> x, const std::vector<Index>& rows) {
+  Batch<Scalar> chosen(rows.size(), x.cols());
+  for (Index i = 0; i < chosen.rows(); ++i) chosen.row(i) = x.row(rows[i]);
+  return chosen;
+}
+
+/// The k-th of `picks` rows out of `count`: one from each of as many equal stretches, at a place that wanders
+/// by the golden ratio, so that data in any order (sorted, or cycling through classes) is covered evenly.
+inline Index spread_pick(Index k, Index picks, Index count) {
+  const Index first = k * count / picks;
+  const auto length = static_cast<double>((k + 1) * count / picks - first);
+  return first + static_cast<Index>(std::fmod(static_cast<double>(k) * 0.6180339887498949, 1.0) * length);
+}
+
+/// At most `most` evenly spread rows.
+template <class Scalar>
+Batch<Scalar> thinned(ConstView<Scalar> x, Index most) {
+  std::vector<Index> rows(std::min(most, x.rows()));
+  for (Index k = 0; k < std::ssize(rows); ++k) rows[k] = spread_pick(k, std::ssize(rows), x.rows());
+  return gather(x, rows);
+}
+
+/// The centres of `count` k-means cells of the points' leading `columns` coordinates.
+template <class Scalar>
+Batch<Scalar> cell_centres(ConstView<Scalar> all, Index columns, Index count) {
+  const Batch<Scalar> points = thinned(all, 1 << 14).leftCols(columns);
+  Batch<Scalar> centres = thinned<Scalar>(points, count);
+  for (int round = 0; round < 10; ++round) {
+    const auto cells = members(nearest<Scalar>(points, centres), centres.rows());
+    for (Index k = 0; k < centres.rows(); ++k) {
+      if (!cells[k].empty())
+        centres.row(k) = column_means<Scalar>(gather<Scalar>(points, cells[k])).template cast<Scalar>();
+    }
+  }
+  return centres;
+}
+
+}  // namespace chardiff::detail

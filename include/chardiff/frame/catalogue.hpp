@@ -1,0 +1,71 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <memory>
+
+#include "chardiff/core/layout.hpp"
+#include "chardiff/frame/coordinates.hpp"
+#include "chardiff/frame/principal.hpp"
+
+#ifdef CHARDIFF_WITH_FFT
+#include "chardiff/fft/cosine.hpp"
+#endif
+
+namespace chardiff {
+
+/// Makes a frame again from its record, for samples of a shape.
+template <class Scalar>
+using FrameMaker = std::function<FramePointer<Scalar>(FrameRecord<Scalar>, const Shape&)>;
+
+/// Makes the library's own frames. To read files that hold frames of your own, pass a FrameMaker that
+/// handles those and calls this for the rest.
+template <class Scalar>
+FramePointer<Scalar> make_frame(FrameRecord<Scalar> record, const Shape& shape) {
+  if (record.kind == AxesFrame<Scalar>::kind)
+    return std::make_shared<AxesFrame<Scalar>>(std::move(record.values));
+  if (record.kind == CoordinateFrame<Scalar>::kind) return std::make_shared<CoordinateFrame<Scalar>>(shape);
+#ifdef CHARDIFF_WITH_FFT
+  if (record.kind == fft::CosineFrame<Scalar>::kind) return std::make_shared<fft::CosineFrame<Scalar>>(shape);
+#endif
+  require(record.kind != "cosine",
+          "images and signals need the cosine frame: link the CMake target chardiff::fft");
+  fail("the frame '", record.kind, "' is unknown");
+}
+
+/// Good frames for samples like these, given their principal axes, in the order in which to apply them.
+template <class Scalar>
+Frames<Scalar> choose_frames(ConstView<Scalar> x, const Shape& shape, ConstView<Scalar> principal,
+                             std::uint64_t seed = 0) {
+  const auto frame = [&](const char* kind, Batch<Scalar> values = {}) {
+    return make_frame<Scalar>({kind, std::move(values)}, shape);
+  };
+  Frames<Scalar> frames;
+  const auto add_rotation = [&](Index leading) {
+    const Batch<Scalar> turn = random_axes<Scalar>(
+        leading, leading, {seed, Purpose::frames, static_cast<std::uint32_t>(frames.size() + 1)});
+    frames.push_back(
+        frame("axes", detail::product(turn, detail::PackedMatrix<Scalar>(principal.topRows(leading)))));
+  };
+  if (Layout::of(shape)) {
+    frames.push_back(frame("axes", principal.topRows(std::min<Index>(64, principal.rows()))));
+    for (int i = 0; i < 6; ++i) add_rotation(std::min<Index>(8 << i % 3, principal.rows()));
+    frames.insert(frames.end(), {frame("cosine"), frame("coordinates")});
+    return frames;
+  }
+  // A slice that crosses a thin direction pushes samples off the data, further than a later frame can undo.
+  const Batch<Scalar> y = detail::product(detail::centred(x, detail::column_means(x)),
+                                          detail::PackedMatrix<Scalar>(principal.transpose()));
+  const detail::Row variances = detail::mean_products<Scalar>(y, y);
+  const auto thick = principal.topRows(std::max<Index>(1, (variances > 1e-3 * variances[0]).count()));
+  const detail::Row inside = thick.colwise().squaredNorm().template cast<double>();
+  const bool too_few_to_tell = thick.rows() == principal.rows() || 2 * thick.rows() > x.rows();
+
+  while (thick.rows() > 1 && frames.size() < 2) add_rotation(thick.rows());
+  // Sparse data needs the coordinates late, and thin data stays thin only if the principal axes come last.
+  if (too_few_to_tell || (inside * (1 - inside)).maxCoeff() < 1e-3) frames.push_back(frame("coordinates"));
+  frames.push_back(frame("axes", principal));
+  return frames;
+}
+
+}  // namespace chardiff

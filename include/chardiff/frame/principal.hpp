@@ -1,0 +1,50 @@
+#pragma once
+
+#include <algorithm>
+
+#include "chardiff/core/moments.hpp"
+#include "chardiff/frame/axes.hpp"
+
+namespace chardiff {
+
+namespace detail {
+
+/// `rounds` of subspace iteration from the rows of `basis`, which are then turned to diagonalise the
+/// covariance of the centred samples x, largest variance first.
+template <class Scalar>
+Batch<Scalar> refine_axes(ConstView<Scalar> x, Batch<Scalar> basis, int rounds, const Team& team = {}) {
+  const auto inside = [&] { return product(x, PackedMatrix<Scalar>(basis.transpose())); };
+  for (int round = 0; round < rounds; ++round) {
+    Batch<double> next = mean_outer_product<Scalar>(inside(), x, team);
+    // A trace of the old basis keeps the new one complete where the data spans less.
+    next += (1e-7 * next.row(0).norm() + 1e-300) * basis.template cast<double>();
+    orthonormalise<double>(next);
+    basis = next.cast<Scalar>();
+  }
+  const Batch<Scalar> y = inside();
+  // In double throughout: a thin direction's variance is lost in the rounding of float products.
+  const Batch<Wide<Scalar>> wide = y.template cast<double>();
+  const Spectrum<Wide<Scalar>> spectrum(mean_outer_product<Wide<Scalar>>(wide, wide, team));
+  Batch<Scalar> turn = spectrum.axes.transpose().template cast<Scalar>();
+  // An eigenvector's sign is arbitrary. Fixing it keeps results that agree to rounding in agreement.
+  for (auto row : turn.rowwise()) row *= row.sum() < 0 ? -1 : 1;
+  return product(turn, PackedMatrix<Scalar>(basis));
+}
+
+}  // namespace detail
+
+/// The `count` leading principal axes of the samples, one in each row. Unless nearly all are wanted they
+/// come from a randomised SVD (Halko et al. 2011), which never forms a d x d matrix.
+template <class Scalar>
+Batch<Scalar> principal_axes(ConstView<Scalar> x, Index count, std::uint64_t seed = 0) {
+  require(count >= 1 && count <= x.cols(), "there is no room for ", count, " axes in ", x.cols(),
+          " dimensions");
+  const Batch<Scalar> centred = detail::centred(x, detail::column_means(x));
+  const bool all = 2 * count >= x.cols();
+  const Batch<Scalar> start =
+      all ? Batch<Scalar>::Identity(x.cols(), x.cols())
+          : random_axes<Scalar>(std::min(count + 16, x.cols()), x.cols(), {seed, Purpose::frames});
+  return detail::refine_axes<Scalar>(centred, start, all ? 0 : 3).topRows(count);
+}
+
+}  // namespace chardiff

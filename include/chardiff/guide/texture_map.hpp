@@ -1,0 +1,155 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <vector>
+
+#include "chardiff/sketch/texture.hpp"
+
+namespace chardiff::detail {
+
+/// Moves each response of one bank, in one sample, by its region's table, read between bins.
+template <class Scalar>
+void move_responses(const TextureBins<Scalar>& bins, std::size_t bank, const Batch<Scalar>& moves,
+                    Index region, Scalar* sample, typename PatchFilters<Scalar>::Work& work) {
+  const PatchFilters<Scalar>& filters = bins.banks()[bank];
+  bins.locate(bank, sample, work);
+  for (Index f = 0; f < filters.filters(); ++f) {
+    const Scalar* table = &moves(region * filters.filters() + f, 0);
+    Scalar* places = &work.responses(f, 0);
+    for (Index at = 0; at < work.responses.cols(); at += lanes<Scalar>) {
+      std::array<Scalar, lanes<Scalar>> below;
+      std::array<Scalar, lanes<Scalar>> above;
+#pragma GCC unroll 16
+      for (Index i = 0; i < lanes<Scalar>; ++i) {
+        const Scalar* entry = table + static_cast<int>(places[at + i]);
+        below[i] = entry[0];
+        above[i] = entry[1];
+      }
+      const Pack<Scalar> place = load(places + at);
+      store(places + at, xsimd::fma(place - xsimd::trunc(place), load(above.data()) - load(below.data()),
+                                    load(below.data())));
+    }
+  }
+  filters.lift(work, sample);
+}
+
+/// Applies the banks of a sweep from `first_bank` on, given each sample's region.
+template <class Scalar>
+void apply_banks(const TextureTables<Scalar>& map, std::size_t first_bank, const std::vector<Index>& regions,
+                 View<Scalar> x) {
+  for_parts(x.rows(), 32, [&](Index first, Index size) {
+    for (std::size_t bank = first_bank; bank < map.tables.size(); ++bank) {
+      auto work = map.bins->banks()[bank].work();
+      for (Index i = first; i < first + size; ++i)
+        move_responses(*map.bins, bank, map.tables[bank], regions[i], x.row(i).data(), work);
+    }
+  });
+}
+
+/// For each bin of the histogram `have`, how many bins away the same quantile of `want` lies.
+inline Row quantile_moves(const Row& have, const Row& want) {
+  Row moves(have.size());
+  Index bin = 0;
+  Index last = want.size() - 1;
+  while (bin < last && want[bin] == 0) ++bin;
+  while (last > bin && want[last] == 0) --last;
+  const double scale = want.sum() / have.sum();
+  double below = 0;
+  double seen = 0;
+  for (Index i = 0; i < have.size(); ++i) {
+    const double rank = scale * (seen + have[i] / 2);
+    seen += have[i];
+    while (bin < last && below + want[bin] <= rank) below += want[bin++];
+    moves[i] = static_cast<double>(bin - i) - 0.5 + std::min(1.0, (rank - below) / want[bin]);
+  }
+  // Beyond the batch's extremes there is nothing to match, so rarer values move as those extremes do.
+  Index lowest = 0;
+  Index highest = have.size() - 1;
+  while (have[lowest] == 0) ++lowest;
+  while (have[highest] == 0) --highest;
+  moves.head(lowest).setConstant(moves[lowest]);
+  moves.tail(have.size() - 1 - highest).setConstant(moves[highest]);
+  return moves;
+}
+
+/// Fits increasing maps that take the pooled responses of a batch of clean samples to the data's.
+template <class Scalar>
+class TextureFit {
+ public:
+  /// `first` is the index of x's first row in the whole batch.
+  TextureFit(View<Scalar> x, const TextureTables<Scalar>& data, Index first, const Team& team)
+      : x_(x),
+        data_(data),
+        bins_(*data.bins),
+        team_(team),
+        regions_(bins_.regions_of(x)),
+        sizes_(2 * bins_.regions()) {
+    // Two halves of the batch show its sampling error. Antithetic pairs stay together.
+    halves_.fill(std::vector<std::vector<Index>>(bins_.regions()));
+    for (Index i = 0; i < x.rows(); ++i) {
+      halves_[(first + i) / 2 % 2][regions_[i]].push_back(i);
+      ++sizes_[2 * regions_[i] + (first + i) / 2 % 2];
+    }
+    team.sum(sizes_);
+  }
+
+  /// Whether most filters differ from the data's by well over the sampling error of the batch and the data.
+  /// This one test decides for all the maps: shrinking each by its own error measured worse.
+  [[nodiscard]] bool differs(Index data_count) const {
+    Row signal = Row::Zero(bins_.banks()[0].filters());
+    Row noise = signal;
+    for_histograms(0, [&](Index row, const Row& have, const Row& half, const Row& want) {
+      signal[row % signal.size()] += (have * quantile_moves(have, want).square()).sum();
+      noise[row % signal.size()] += (have * quantile_moves(have, half).square()).sum();
+    });
+    noise *= 1 + team_.total(static_cast<double>(x_.rows())) / static_cast<double>(data_count);
+    return 2 * (signal > 3 * noise).count() > signal.size();
+  }
+
+  /// Fits and applies each bank in turn. A sample's region is decided once, before any bank moves it.
+  TextureTables<Scalar> match() {
+    TextureTables<Scalar> map{data_.bins, {}};
+    for (std::size_t bank = 0; bank < data_.tables.size(); ++bank) {
+      const Batch<Scalar>& range = bins_.parts().ranges[bank];
+      // Overlapping patches disagree and are averaged, which weakens their moves; overshooting makes up for
+      // it.
+      const double overshoot = TextureBins<Scalar>::patches[bank][0] == 1 ? 1 : 1.5;
+      Batch<Scalar>& moves = map.tables.emplace_back(bins_.empty_table(bank).template cast<Scalar>());
+      for_histograms(bank, [&](Index row, const Row& have, const Row& /*half*/, const Row& want) {
+        moves.row(row) =
+            (overshoot * range(row % range.rows(), 1) * quantile_moves(have, want)).template cast<Scalar>();
+      });
+      apply_banks(map, bank, regions_, x_);
+    }
+    return map;
+  }
+
+ private:
+  /// Calls `visit(row, the batch's histogram, half the batch's, the data's)` for each region and filter.
+  template <class Visit>
+  void for_histograms(std::size_t bank, const Visit& visit) const {
+    std::array counts{bins_.empty_table(bank), bins_.empty_table(bank)};
+    for (const int half : {0, 1}) {
+      bins_.count(bank, x_, halves_[half], counts[half]);
+      team_.sum({counts[half].data(), static_cast<std::size_t>(counts[half].size())});
+    }
+    for (Index row = 0; row < counts[0].rows(); ++row) {
+      const Index region = row / bins_.banks()[bank].filters();
+      const Row want = data_.tables[bank].row(row).template cast<double>();
+      if (std::min(sizes_[2 * region], sizes_[2 * region + 1]) < 4 || want.sum() == 0) continue;
+      visit(row, counts[0].row(row) + counts[1].row(row), counts[0].row(row), want);
+    }
+  }
+
+  View<Scalar> x_;
+  const TextureTables<Scalar>& data_;
+  const TextureBins<Scalar>& bins_;
+  const Team& team_;
+  std::vector<Index> regions_;
+  std::vector<double> sizes_;
+  std::array<std::vector<std::vector<Index>>, 2> halves_;
+};
+
+}  // namespace chardiff::detail

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "chardiff/core/finite.hpp"
+#include "chardiff/io/elements.hpp"
+#include "chardiff/io/json.hpp"
+
+namespace chardiff::io {
+
+/// Builds a safetensors file of text and of float and double matrices.
+class TensorWriter {
+ public:
+  void set(const std::string& key, std::string value) { metadata_[key] = std::move(value); }
+
+  /// Adds a copy of a matrix.
+  template <class Matrix>
+  void add(std::string name, const Matrix& matrix) {
+    using Scalar = typename Matrix::Scalar;
+    const Batch<Scalar> rows = matrix;
+    tensors_.push_back({std::move(name),
+                        sizeof(Scalar) == 4 ? "F32" : "F64",
+                        {rows.rows(), rows.cols()},
+                        std::string(bytes_of(rows.data(), rows.size()))});
+  }
+
+  void write(OutputFile& file) {
+    std::sort(tensors_.begin(), tensors_.end(),
+              [](const Tensor& a, const Tensor& b) { return a.name < b.name; });
+    Fingerprint hash;
+    for (const Tensor& tensor : tensors_) hash.add(tensor.name).add(tensor.bytes);
+    set("checksum", hash.hex());
+    // Doubles go first, so that every tensor is aligned for readers that map the file.
+    std::stable_partition(tensors_.begin(), tensors_.end(),
+                          [](const Tensor& tensor) { return tensor.type == "F64"; });
+    JsonWriter json;
+    json.open("__metadata__");
+    for (const auto& [key, value] : metadata_) json.add(key, value);
+    json.close();
+    std::size_t offset = 0;
+    for (const Tensor& tensor : tensors_) {
+      json.open(tensor.name).add("dtype", tensor.type).add("shape", tensor.shape);
+      json.add("data_offsets", std::vector{offset, offset + tensor.bytes.size()}).close();
+      offset += tensor.bytes.size();
+    }
+    std::string header = json.finish();
+    Json::parse(header);  // Text that is not UTF-8 would make a file that nothing can read.
+    header.resize(detail::round_up(static_cast<Index>(header.size()), 8), ' ');
+    const std::uint64_t length = header.size();
+    file.write(bytes_of(&length, 1));
+    file.write(header);
+    for (const Tensor& tensor : tensors_) file.write(tensor.bytes);
+  }
+
+ private:
+  struct Tensor {
+    std::string name, type;
+    std::vector<Index> shape;
+    std::string bytes;
+  };
+
+  std::map<std::string, std::string> metadata_;
+  std::vector<Tensor> tensors_;
+};
+
+/// Reads the text and the matrices of a safetensors file.
+class TensorReader {
+ public:
+  explicit TensorReader(const Path& path) : file_(path) {
+    require(file_.size() > 9 && file_.read(8, 1) == "{", "not a safetensors file");
+    double length = 0;
+    ElementType{'u', 8}.decode(file_.read(0, 8), &length);
+    require(length <= 16 << 20, "the header claims ", length, " bytes");
+    data_ = 8 + static_cast<std::uint64_t>(length);
+    std::uint64_t total = 0;
+    for (const auto& [name, entry] : Json::parse(file_.read(8, data_ - 8)).members()) {
+      if (name == "__metadata__") {
+        for (const auto& [key, value] : entry.members()) metadata_[key] = value.string();
+        continue;
+      }
+      // Tensors cannot share bytes, so a small file cannot unpack into a large one.
+      total += entry["data_offsets"].at(1).integer(entry["data_offsets"].at(0).integer()) -
+               entry["data_offsets"].at(0).integer();
+      require(total <= file_.size() - data_, "the file is truncated: its header claims more than its ",
+              file_.size(), " bytes");
+      tensors_.emplace(name, entry);
+    }
+    require(total == file_.size() - data_, "the file is corrupt: it has bytes that no tensor accounts for");
+    // A flipped bit would otherwise give plausible, wrong samples.
+    if (!metadata_.contains("checksum")) return;
+    Fingerprint hash;
+    for (const auto& [name, entry] : tensors_) hash.add(name).add(bytes(entry));
+    require(hash.hex() == get("checksum"), "the file is corrupt: its tensors do not match its checksum");
+  }
+
+  [[nodiscard]] const std::map<std::string, std::string>& metadata() const { return metadata_; }
+  [[nodiscard]] std::uint64_t size() const { return file_.size(); }
+  [[nodiscard]] bool has(const std::string& name) const { return tensors_.contains(name); }
+
+  [[nodiscard]] const std::string& get(const std::string& key) const {
+    const auto found = metadata_.find(key);
+    require(found != metadata_.end(), "the metadata has no '", key, "'");
+    return found->second;
+  }
+
+  /// A matrix, converted to Scalar. A size of -1 admits any. Fails on NaN or infinity unless `finite` is
+  /// false.
+  template <class Scalar>
+  Batch<Scalar> matrix(const std::string& name, Index rows = -1, Index columns = -1, bool finite = true) {
+    require(has(name), "the tensor '", name, "' is missing");
+    return within(
+        [&] {
+          const Json& entry = tensors_.at(name);
+          const std::string type = entry["dtype"].string();
+          require((type == "F32" || type == "F64") && entry["shape"].size() == 2,
+                  "it must be a matrix of F32 or F64");
+          const ElementType element{'f', type == "F32" ? 4 : 8};
+          const Index height = entry["shape"].at(0).integer(0, 1 << 29);
+          const Index width = entry["shape"].at(1).integer(0, 1 << 29);
+          const std::string stored = bytes(entry);
+          require(std::ssize(stored) == height * width * element.bytes && (width > 0 || height <= 1) &&
+                      (height > 0 || width == 0),
+                  "its ", stored.size(), " bytes do not fit its shape");
+          Batch<Scalar> result(height, width);
+          require_size(result, rows < 0 ? height : rows, columns < 0 ? width : columns, "it");
+          element.decode(stored, result.data());
+          if (finite) require_finite(result, "it");
+          return result;
+        },
+        "tensor '", name, "'");
+  }
+
+ private:
+  std::string bytes(const Json& entry) {
+    const std::int64_t first = entry["data_offsets"].at(0).integer();
+    return file_.read(data_ + first, entry["data_offsets"].at(1).integer() - first);
+  }
+
+  InputFile file_;
+  std::uint64_t data_ = 0;
+  std::map<std::string, std::string> metadata_;
+  std::map<std::string, Json> tensors_;
+};
+
+}  // namespace chardiff::io

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+#include <vector>
+
+#include "chardiff/chf/consistency.hpp"
+#include "chardiff/metric/wasserstein.hpp"
+
+namespace chardiff {
+
+struct TwoSampleOptions {
+  Index frequencies = 512;
+  int permutations = 999;
+  std::uint64_t seed = 0;
+};
+
+struct TwoSampleTest {
+  double distance;  ///< The mean over the frequencies of the squared difference of the two empirical ChFs.
+  double chance;    ///< Its expectation if both sets are independent draws from one distribution.
+  double p_value;   ///< The probability then of a distance this large.
+};
+
+namespace detail {
+
+/// The numbers 0 to count - 1 in random order.
+inline std::vector<Index> shuffled(Index count, const Noise& noise) {
+  const Batch<float> keys = noise.batch<float>(count, 1);
+  std::vector<Index> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](Index a, Index b) { return keys(a, 0) < keys(b, 0); });
+  return order;
+}
+
+/// The mean squared error, over the frequencies, of an empirical ChF of this many samples.
+inline double chance_distance(const ChfValues& values, double count) {
+  return std::max(0.0, 1 - values.cwiseAbs2().mean()) / count;
+}
+
+}  // namespace detail
+
+/// Are two sets of samples from one distribution? The frequencies are fitted to the spread of both sets. The
+/// p-value comes from permuting random groups of samples between the sets, which is exact like permuting
+/// single samples, and costs only one more pass over them.
+template <Rows A, Rows B>
+TwoSampleTest two_sample_test(const A& a, const B& b, const TwoSampleOptions& options = {}) {
+  using Scalar = typename A::Scalar;
+  detail::require_comparable<Scalar>(a, b, 2);
+  require(options.frequencies >= 1 && options.permutations >= 1,
+          "frequencies and permutations must be positive");
+  const std::array<ConstView<Scalar>, 2> sets{a, b};
+  const Index fewer = std::min(a.rows(), b.rows());
+  const Index group = std::max<Index>(1, fewer / 64);
+  const auto pick = [&](std::uint32_t set) {
+    return detail::shuffled(sets[set].rows(), {options.seed, Purpose::validation, set});
+  };
+  const std::array order{pick(0), pick(1)};
+  const auto gather = [&](int set, Index first, View<Scalar> to) {
+    for (Index i = 0; i < to.rows(); ++i) to.row(i) = sets[set].row(order[set][first + i]);
+  };
+
+  const Index half = std::min<Index>(fewer, 1024);
+  Batch<Scalar> both(2 * half, a.cols());
+  for (const int set : {0, 1}) gather(set, 0, View<Scalar>(both).slice(set * half, half));
+  const Batch<Scalar> u =
+      2 * fitted_frequencies<Scalar>(both, options.frequencies, {options.seed, Purpose::frequencies});
+
+  const std::array groups{a.rows() / group, std::min<Index>(b.rows() / group, 2048)};
+  const Index first_groups = std::min<Index>(groups[0], 2048);
+  std::vector<ChfValues> parts(first_groups + groups[1]);
+  detail::for_parts(static_cast<Index>(parts.size()), 1, [&](Index i, Index /*one*/) {
+    Batch<Scalar> rows(group, a.cols());
+    gather(i < first_groups ? 0 : 1, (i < first_groups ? i : i - first_groups) * group, rows);
+    parts[i] = ecf(rows, u);
+  });
+  const auto split = [&](const std::vector<Index>& assignment) {
+    ChfValues gap = ChfValues::Zero(u.rows());
+    for (Index i = 0; i < static_cast<Index>(parts.size()); ++i) {
+      gap += parts[i] * (assignment[i] < first_groups ? 1.0 / static_cast<double>(first_groups)
+                                                      : -1.0 / static_cast<double>(groups[1]));
+    }
+    return gap.squaredNorm();
+  };
+  std::vector<Index> identity(parts.size());
+  std::iota(identity.begin(), identity.end(), 0);
+  const double observed = split(identity) * (1 - 1e-9);  // Ties count as at least as large.
+  double as_large = 1;
+  for (std::uint32_t i = 0; i < static_cast<std::uint32_t>(options.permutations); ++i) {
+    as_large += split(detail::shuffled(static_cast<Index>(parts.size()),
+                                       {options.seed, Purpose::validation, 2 + i})) >= observed;
+  }
+
+  const ChfValues first = ecf(a, u);
+  const ChfValues second = ecf(b, u);
+  return {(first - second).cwiseAbs2().mean(),
+          detail::chance_distance(first, static_cast<double>(a.rows() - 1)) +
+              detail::chance_distance(second, static_cast<double>(b.rows() - 1)),
+          as_large / (options.permutations + 1)};
+}
+
+}  // namespace chardiff
