@@ -68,8 +68,11 @@ chardiff::Observation<float> read_observation(const Operator& map, const Conditi
   if (masks && y.cols() == dimension) y = map.apply(y);
   require(y.cols() == size, "the observation ", options.observe, " has shape ", array_shape(file),
           ", but the operator has shape (", size, ", ", dimension, ")");
-  if (y.rows() > 1)
-    conditions.per_sample.emplace_back("the observation " + options.observe, array_shape(file));
+  if (y.rows() > 1) {
+    conditions.per_sample.emplace_back(chardiff::text("for an operator of shape (", size, ", ", dimension,
+                                                      "), the observation ", options.observe),
+                                       array_shape(file));
+  }
   return {map, y, options.noise.value_or(0)};
 }
 

@@ -95,7 +95,7 @@ LoadedModel load_model(const ModelOptions& options, const chardiff::ModelOptions
                                                                : chardiff::ModelOptions{};
   Conditions conditions;
   auto model = onnx ? onnx_model(options, trained, conditions) : mixture_model(options, trained.schedule);
-  if (!options.condition.observe.empty()) model = observed(model, options.condition, conditions);
+  if (options.condition.noise) model = observed(model, options.condition, conditions);
   return {trained.clipped_to ? chardiff::clipped(model, *trained.clipped_to) : model, given, conditions};
 }
 
