@@ -31,11 +31,12 @@ Figures measure(const testing::InverseProblem& problem) {
   const Sampler sampler = posterior_sampler(problem.prior.schedule());
   const Model<float> model = posterior(problem.prior, problem.observation);
   const Model<float> bare = posterior(problem.prior, problem.observation, {.pilot = 0});
-  const Result<float> plain = sample(model, sampler, {.count = count});
+  const Result<float> plain = sample(model, sampler, {.count = count, .seed = problem.run_seed});
   const auto distance = [&](const Model<float>& of, const GuideMaker<float>& guide) {
-    return problem.distance(sample(of, sampler, {.count = count, .guide = guide}).samples);
+    return problem.distance(
+        sample(of, sampler, {.count = count, .seed = problem.run_seed, .guide = guide}).samples);
   };
-  return {problem.distance(problem.exact.draw(count)),
+  return {problem.distance(problem.exact.draw(count, problem.run_seed)),
           dps,
           problem.distance(plain.samples),
           distance(model, Gradient{}),

@@ -45,6 +45,7 @@ inline chardiff::Batch<float> random_operator(chardiff::Index rows, chardiff::In
 
 /// A noisy measurement of one draw of the prior.
 struct InverseProblem {
+  std::uint64_t run_seed;  ///< For samplers, so that their errors on several problems are independent.
   chardiff::Model<float> prior;
   chardiff::Batch<float> y;
   chardiff::Observation<float> observation;
@@ -53,7 +54,8 @@ struct InverseProblem {
 
   InverseProblem(const chardiff::Mixture<float>& mixture, const chardiff::Batch<float>& a, double noise,
                  std::uint64_t seed, const chardiff::Schedule& schedule = chardiff::Schedule::discrete())
-      : prior(mixture.model(schedule)),
+      : run_seed(seed + 100),
+        prior(mixture.model(schedule)),
         y(chardiff::Dense<float>(a).apply(mixture.draw(1, seed)) +
           static_cast<float>(noise) * chardiff::Noise{seed}.batch<float>(1, a.rows())),
         observation(chardiff::Dense<float>(a), y, noise),
@@ -71,7 +73,8 @@ struct InverseProblem {
     double best = HUGE_VAL;
     for (const double step : steps) {
       const chardiff::Dps<float> dps{observation, step};
-      best = std::min(best, distance(sample(prior, ddpm, {.count = count, .guide = dps}).samples));
+      best = std::min(
+          best, distance(sample(prior, ddpm, {.count = count, .seed = run_seed, .guide = dps}).samples));
     }
     return best;
   }

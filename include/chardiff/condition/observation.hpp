@@ -61,9 +61,7 @@ class Observation {
   /// Fails unless the operator takes this model's samples, as they are or flattened.
   void require_fits(const Model<Scalar>& model) const {
     const Shape& shape = model.options().shape;
-    require(shape_ == shape ||
-                (std::min(shape_.size(), shape.size()) == 1 && shape_.dimension() == model.dimension()),
-            "the operator has shape (", measurements(), ", ", shape_.dimension(),
+    require(shape.admits(shape_), "the operator has shape (", measurements(), ", ", shape_.dimension(),
             ") and takes samples of shape ", shape_, ", but the model's have shape ", shape);
   }
 

@@ -42,7 +42,7 @@ Model<Scalar> posterior(const Model<Scalar>& model, const Observation<Scalar>& o
   const bool shared = observation.count() == 1 && model.options().condition.empty();
   const Index draws =
       options.pilot.value_or(small && shared ? std::clamp<Index>((1 << 18) / (size + 4), 4096, 32768) : 0);
-  const Model<Scalar> matched = detail::moment_matched(model, observation, options.iterations);
+  Model<Scalar> matched = detail::moment_matched(model, observation, options.iterations);
   if (draws == 0) return matched;
 
   require(draws >= 256 && draws <= 1 << 24, "the pilot needs 256 to 2^24 draws, or 0 for none; got ", draws);

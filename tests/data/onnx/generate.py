@@ -4,12 +4,13 @@ import json
 from pathlib import Path
 from typing import Any
 
+import diffusers
 import numpy as np
 import onnx
 import torch
-from diffusers import DDIMScheduler, StableDiffusionPipeline, UNet2DConditionModel
 from onnx import TensorProto, helper, numpy_helper
 
+DIFFUSERS: Any = diffusers  # Its classes have no type annotations.
 HERE = Path(__file__).parent
 SCALE, STEPS = 5.0, 8
 
@@ -81,7 +82,7 @@ def export_unet(unet: Any, path: Path) -> None:
 def guided_run(unet: Any, scheduler: Any, arrays: dict[str, torch.Tensor], rescale: float) -> torch.Tensor:
     """diffusers' own loop, from embeddings to latents."""
     absent = dict.fromkeys(["vae", "text_encoder", "tokenizer", "safety_checker", "feature_extractor"])
-    pipeline = StableDiffusionPipeline(
+    pipeline = DIFFUSERS.StableDiffusionPipeline(
         unet=unet, scheduler=scheduler, requires_safety_checker=False, **absent
     )
     latents: torch.Tensor = pipeline(
@@ -98,7 +99,7 @@ def guided_run(unet: Any, scheduler: Any, arrays: dict[str, torch.Tensor], resca
 
 def write_pipeline(folder: Path) -> None:
     torch.manual_seed(0)
-    unet = UNet2DConditionModel(
+    unet = DIFFUSERS.UNet2DConditionModel(
         sample_size=8,
         block_out_channels=(8, 8),
         layers_per_block=1,
@@ -108,7 +109,7 @@ def write_pipeline(folder: Path) -> None:
         cross_attention_dim=8,
         attention_head_dim=2,
     ).eval()
-    scheduler = DDIMScheduler(
+    scheduler = DIFFUSERS.DDIMScheduler(
         beta_start=0.00085,
         beta_end=0.012,
         beta_schedule="scaled_linear",
