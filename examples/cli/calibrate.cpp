@@ -27,7 +27,7 @@ void report_score(Job& job, const chardiff::Score& score, const std::string& whe
 }  // namespace
 
 void calibrate(Job& job, const CommonOptions& common, const CalibrateOptions& options) {
-  require_distinct(options.out, {options.sketch, options.model.path, options.model.config});
+  job.require_writable(options.out, input_files(options.model, {options.sketch}));
   const LoadedModel loaded = load_model(options.model);
   const chardiff::Request request = make_request(loaded, options.run);
   const chardiff::CalibrateOptions settings{.count = options.count.value_or(0),
@@ -36,15 +36,13 @@ void calibrate(Job& job, const CommonOptions& common, const CalibrateOptions& op
                                             .reporter = job.reporter(),
                                             .team = job.team()};
   loaded.conditions.require_count(settings.count_for(loaded.model.dimension()));
-  std::optional<chardiff::io::OutputFile> file;
-  if (job.leads()) Job::remove_on_signal(file.emplace(options.out).partial());
   const auto calibration =
       options.sketch.empty()
           ? chardiff::calibrate(loaded.model, request, settings)
           : chardiff::calibrate(loaded.model, request, chardiff::io::read_sketch<float>(options.sketch),
                                 settings);
-  job.wait_for_all();
-  if (file) chardiff::io::write_calibration(*file, calibration);
+  job.save(options.out,
+           [&](chardiff::io::OutputFile& file) { chardiff::io::write_calibration(file, calibration); });
 
   const chardiff::Grid& grid = calibration.sampler.grid;
   job.report("out", options.out)

@@ -27,6 +27,12 @@ chardiff::Batch<float> compared_values(chardiff::io::NpyReader& file,
 #endif
 }
 
+void require_comparable(const chardiff::Batch<float>& x, const std::string& name) {
+  chardiff::require(x.rows() >= 4, name, " holds ", x.rows(), " samples, but a comparison needs at least 4");
+  const float largest = x.cwiseAbs().maxCoeff();  // Squares must fit in a float.
+  chardiff::require(largest < 1e15, name, " is too large to compare: it reaches ", largest);
+}
+
 }  // namespace
 
 void compare(Job& job, const CommonOptions& common, const CompareOptions& options) {
@@ -36,6 +42,8 @@ void compare(Job& job, const CommonOptions& common, const CompareOptions& option
   const chardiff::Shape shape = first.shape().size() > second.shape().size() ? first.shape() : second.shape();
   const chardiff::Batch<float> a = compared_values(first, shape, options.features);
   const chardiff::Batch<float> b = compared_values(second, shape, options.features);
+  require_comparable(a, options.first);
+  require_comparable(b, options.second);
 
   const chardiff::TwoSampleTest test = chardiff::two_sample_test(a, b, {.seed = common.seed});
   job.report("chf_distance", test.distance)

@@ -73,6 +73,7 @@ void Job::finish() {
   report("seconds", seconds());
   clear_progress();
   if (leads()) std::cout << (json_ ? object_.finish() + '\n' : lines_) << std::flush;
+  chardiff::require(std::cout.good(), "the report could not be written to standard output");
   leave(0);
 }
 
@@ -85,9 +86,10 @@ int Job::abandon(std::string message, int status) {
   return status;
 }
 
-void Job::remove_on_signal(const chardiff::io::Path& partial) {
+void Job::remove_if_cut_short(const chardiff::io::Path& partial) {
   partial.native().copy(partial_path.data(), partial_path.size() - 1);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+  std::atexit([] { unlink(partial_path.data()); });  // OpenMP calls exit if it cannot start a thread.
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXCPU, SIGABRT}) {
     const auto before = std::signal(signal, [](int received) {
       unlink(partial_path.data());
       std::signal(received, SIG_DFL);
@@ -97,12 +99,25 @@ void Job::remove_on_signal(const chardiff::io::Path& partial) {
   }
 }
 
-void require_distinct(const std::string& out, std::initializer_list<std::string> inputs) {
+void Job::require_writable(const std::string& out, const std::vector<std::string>& inputs) const {
+  if (!leads()) return;
   for (const std::string& input : inputs) {
     std::error_code missing;
     chardiff::require(!std::filesystem::equivalent(out, input, missing), "--out would overwrite the input ",
                       input);
   }
+  const chardiff::io::OutputFile trial(out);
+}
+
+std::vector<std::string> input_files(const ModelOptions& model, std::vector<std::string> others) {
+  const ConditionOptions& condition = model.condition;
+  const std::string& matrix = condition.linear_operator;
+  others.insert(others.end(), {model.path, model.config, condition.observe,
+                               matrix.starts_with("mask:") ? matrix.substr(5) : matrix});
+  for (const auto* assignments : {&condition.inputs, &condition.unconditional}) {
+    for (const std::string& input : *assignments) others.push_back(input.substr(input.find('=') + 1));
+  }
+  return others;
 }
 
 }  // namespace cli

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <chrono>
-#include <initializer_list>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "chardiff/core/team.hpp"
 #include "chardiff/io/json.hpp"
 #include "chardiff/sketch/source.hpp"
+#include "options.hpp"
 
 namespace cli {
 
@@ -33,8 +34,19 @@ class Job {
     return *this;
   }
 
-  /// Returns once every rank has come this far, so that no file appears if any of them fails.
-  void wait_for_all() const { (void)team_.total(0); }
+  /// Fails now, rather than after the work, if the output cannot be written or would replace an input.
+  void require_writable(const std::string& out, const std::vector<std::string>& inputs) const;
+
+  /// Has the first rank call `write` with the output file, once every rank has come this far, so that no file
+  /// appears if any of them fails.
+  template <class Write>
+  void save(const std::string& out, const Write& write) const {
+    (void)team_.total(0);
+    if (!leads()) return;
+    chardiff::io::OutputFile file(out);
+    remove_if_cut_short(file.partial());
+    write(file);
+  }
 
   /// Prints the report.
   void finish();
@@ -42,8 +54,8 @@ class Job {
   /// Prints one line, and stops any other ranks. Returns the exit status.
   static int abandon(std::string message, int status);
 
-  /// Has this unfinished file removed if a signal ends the program.
-  static void remove_on_signal(const chardiff::io::Path& partial);
+  /// Has this unfinished file removed if the program ends without running destructors.
+  static void remove_if_cut_short(const chardiff::io::Path& partial);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -60,7 +72,7 @@ class Job {
   std::string lines_;
 };
 
-/// Fails if the output would replace one of the inputs.
-void require_distinct(const std::string& out, std::initializer_list<std::string> inputs);
+/// The files that a model and its conditions are read from, with some others.
+std::vector<std::string> input_files(const ModelOptions& model, std::vector<std::string> others);
 
 }  // namespace cli

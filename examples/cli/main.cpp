@@ -1,5 +1,7 @@
 #include <CLI/CLI.hpp>
+#include <charconv>
 #include <csignal>
+#include <limits>
 #include <new>
 
 #include "chardiff/core/parallel.hpp"
@@ -11,14 +13,33 @@
 
 namespace {
 
-CLI::Range up_to(std::ptrdiff_t most) { return {std::ptrdiff_t{1}, most}; }
+/// A whole number in decimal. Left to itself, CLI11 reads 010 as 8.
+CLI::Validator whole(std::uint64_t least, std::uint64_t most) {
+  return {[least, most](std::string& word) -> std::string {
+            std::uint64_t value = 0;
+            const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
+            if (error != std::errc() || end != word.data() + word.size() || value < least || value > most)
+              return chardiff::text("must be a whole number from ", least, " to ", most, ", got '", word,
+                                    "'");
+            word = std::to_string(value);
+            return {};
+          },
+          ""};
+}
 
-constexpr std::ptrdiff_t max_count = 1'000'000'000;
+CLI::Validator up_to(std::uint64_t most) { return whole(1, most); }
+
+/// An unset shell variable must not pass for an option that was left out.
+std::string named(const std::string& path) { return path.empty() ? "the file name is empty" : ""; }
+
+constexpr std::uint64_t max_count = 1'000'000'000;
+constexpr std::uint64_t max_calibration_count = 1 << 20;
+constexpr std::uint64_t max_calibration_steps = 1000;
 
 void add_common(CLI::App& command, cli::CommonOptions& options) {
   command.add_option("--seed", options.seed, "Seed of all randomness (default 0)")
-      ->check(CLI::NonNegativeNumber.description(""));
-  command.add_option("--threads", options.threads, "Threads (default: all cores)")->check(up_to(1024));
+      ->transform(whole(0, std::numeric_limits<std::uint64_t>::max()));
+  command.add_option("--threads", options.threads, "Threads (default: all cores)")->transform(up_to(1024));
   command.add_flag("--json", options.json, "Print the report as one JSON object");
 }
 
@@ -26,8 +47,9 @@ void add_model(CLI::App& command, cli::ModelOptions& options) {
   command
       .add_option("--model", options.path, "A mixture .json, or an .onnx beside its scheduler_config.json")
       ->required();
-  command.add_option("--config", options.config,
-                     "A diffusers scheduler_config.json; without --solver, its run");
+  command
+      .add_option("--config", options.config, "A diffusers scheduler_config.json; without --solver, its run")
+      ->check(named);
   command
       .add_option("--shape", options.shape,
                   "One sample's shape, such as 4,64,64, if the graph leaves it open")
@@ -35,30 +57,32 @@ void add_model(CLI::App& command, cli::ModelOptions& options) {
   cli::add_condition(command, options.condition);
 }
 
-void add_run(CLI::App& command, cli::RunOptions& options) {
+void add_run(CLI::App& command, cli::RunOptions& options, std::uint64_t max_steps) {
   command.add_option("--solver", options.solver, chardiff::solver_names().list());
   command.add_option("--eta", options.eta, "How much noise a DDIM or DPM-Solver++ step renews");
   command.add_option("--grid", options.grid, chardiff::spacing_names().list());
-  command.add_option("--steps", options.steps, "Steps (default 20)")->check(up_to(chardiff::Grid::max_steps));
+  command.add_option("--steps", options.steps, "Steps (default 20)")->transform(up_to(max_steps));
   command.add_option("--sigma-max", options.sigma_max, "sigma/alpha at the first level");
   command.add_option("--sigma-min", options.sigma_min, "sigma/alpha at the last level before clean data");
   command.add_option("--shift", options.shift, "Flow shift of the grid");
-  command.add_option("--batch", options.batch, "Samples in flight at once")->check(up_to(max_count));
+  command.add_option("--batch", options.batch, "Samples in flight at once")->transform(up_to(max_count));
 }
 
 void add_sample(CLI::App& command, cli::SampleOptions& options) {
   add_model(command, options.model);
-  command.add_option("--count", options.count, "Samples to draw")->check(up_to(max_count));
+  command.add_option("--count", options.count, "Samples to draw")->transform(up_to(max_count));
   command.add_option("--out", options.out, "A .npy, or a .png of 2-D points or images")->required();
-  command.add_option("--start", options.start, "A .npy of unit normal noise to start from; sets the count");
-  add_run(command, options.run);
+  command.add_option("--start", options.start, "A .npy of unit normal noise to start from; sets the count")
+      ->check(named);
+  add_run(command, options.run, chardiff::Grid::max_steps);
   command.add_option("--guide", options.guide, "The data-free guide")
       ->check(CLI::IsMember({"none", "gradient"}));
   command.add_option("--form", options.form,
                      "The guide's form: moments (default), exact, tweedie or published");
   command.add_option("--strength", options.strength, "Scales the guide's push");
-  command.add_option("--calibration", options.calibration,
-                     "Replay this calibration, with its solver and grid");
+  command
+      .add_option("--calibration", options.calibration, "Replay this calibration, with its solver and grid")
+      ->check(named);
 }
 
 void add_sketch(CLI::App& command, cli::SketchOptions& options) {
@@ -74,20 +98,37 @@ void add_sketch(CLI::App& command, cli::SketchOptions& options) {
 
 void add_calibrate(CLI::App& command, cli::CalibrateOptions& options) {
   add_model(command, options.model);
-  command.add_option("--sketch", options.sketch,
-                     "A sketch of the data (default: of a long run of the model)");
+  command
+      .add_option("--sketch", options.sketch, "A sketch of the data (default: of a long run of the model)")
+      ->check(named);
   command
       .add_option("--count", options.count, "Samples to calibrate on (default 4096, more in few dimensions)")
-      ->check(up_to(max_count));
+      ->transform(up_to(max_calibration_count));
   command.add_option("--out", options.out, "The calibration to write, a safetensors file")->required();
-  add_run(command, options.run);
+  add_run(command, options.run, max_calibration_steps);
 }
 
 void add_compare(CLI::App& command, cli::CompareOptions& options) {
   command.add_option("generated", options.first, "A .npy of samples")->required();
   command.add_option("real", options.second, "A .npy to compare them with")->required();
-  command.add_option("--features", options.features,
-                     "An .onnx network: compare in its features, of images clipped to [-1, 1]");
+  command
+      .add_option("--features", options.features,
+                  "An .onnx network: compare in its features, of images clipped to [-1, 1]")
+      ->check(named);
+}
+
+/// A misspelt word comes first, because it is usually why something else seems to be missing.
+std::string usage_error(const CLI::App& app, const CLI::ParseError& error) {
+  const std::vector<std::string> unknown = app.remaining(true);
+  if (app.get_subcommands().empty()) {
+    return (unknown.empty() ? "a command is needed" : "unknown command '" + unknown[0] + "'") +
+           "; choose from sample, sketch, calibrate, compare (see chardiff --help)";
+  }
+  const std::string cause =
+      unknown.empty()
+          ? error.what()
+          : (unknown[0].starts_with('-') ? "unknown option '" : "unexpected argument '") + unknown[0] + "'";
+  return cause + " (see chardiff " + app.get_subcommands()[0]->get_name() + " --help)";
 }
 
 }  // namespace
@@ -125,9 +166,9 @@ int main(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    return cli::Job::abandon(std::string(error.what()) + " (see --help)", 2);
+    return cli::Job::abandon(usage_error(app, error), 2);
   } catch (const std::bad_alloc&) {
-    return cli::Job::abandon("out of memory; try a smaller --batch or --count", 1);
+    return cli::Job::abandon("out of memory; try a smaller --batch, --count or input", 1);
   } catch (const std::exception& error) {
     return cli::Job::abandon(error.what(), 1);
   }

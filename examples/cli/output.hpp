@@ -18,7 +18,7 @@ class SampleOutput {
       : layout_(chardiff::Layout::of(shape)) {
     using chardiff::require;
     if (extension(path) == ".npy") {
-      Job::remove_on_signal(array_.emplace(path, count, shape).partial());
+      Job::remove_if_cut_short(array_.emplace(path, count, shape).partial());
       return;
     }
     require(extension(path) == ".png", "--out must end in .npy or .png, got ", path);
@@ -28,7 +28,7 @@ class SampleOutput {
     const chardiff::Index most =
         (chardiff::Index{1} << 24) / (layout_ ? (layout_->height + 2) * (layout_->width + 2) : 1);
     require(count <= most, "a .png holds at most ", most, " of these samples; write a .npy instead");
-    Job::remove_on_signal(picture_.emplace(path).partial());
+    Job::remove_if_cut_short(picture_.emplace(path).partial());
     all_.resize(count, shape.dimension());
   }
 

@@ -55,8 +55,7 @@ chardiff::Sampler calibrated_sampler(const chardiff::Calibration<float>& calibra
 }  // namespace
 
 void sample(Job& job, const CommonOptions& common, const SampleOptions& options) {
-  require_distinct(options.out,
-                   {options.start, options.model.condition.observe, options.model.condition.linear_operator});
+  job.require_writable(options.out, input_files(options.model, {options.start, options.calibration}));
   std::optional<chardiff::Calibration<float>> calibration;
   if (!options.calibration.empty()) calibration = chardiff::io::read_calibration<float>(options.calibration);
   const LoadedModel loaded = load_model(options.model, calibration ? &calibration->model : nullptr);

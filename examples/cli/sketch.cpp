@@ -6,21 +6,18 @@
 namespace cli {
 
 void sketch(Job& job, const CommonOptions& common, const SketchOptions& options) {
-  require_distinct(options.out, {options.data});
+  job.require_writable(options.out, {options.data});
   chardiff::Source<float> source = chardiff::io::npy_source<float>(options.data);
   if (!options.shape.empty()) {
-    const chardiff::Shape shape(options.shape.begin(), options.shape.end());
+    const auto shape = chardiff::io::channels_first({options.shape.begin(), options.shape.end()});
     chardiff::require(shape.admits(source.shape), options.data, " holds samples of shape ", source.shape,
                       ", not ", shape);
     source.shape = shape;
   }
-  std::optional<chardiff::io::OutputFile> file;
-  if (job.leads()) Job::remove_on_signal(file.emplace(options.out).partial());
   const auto sketch = make_sketch(
       source,
       {.condition = options.condition, .seed = common.seed, .reporter = job.reporter(), .team = job.team()});
-  job.wait_for_all();
-  if (file) chardiff::io::write_sketch(*file, sketch);
+  job.save(options.out, [&](chardiff::io::OutputFile& file) { chardiff::io::write_sketch(file, sketch); });
   job.report("out", options.out)
       .report("count", source.count)
       .report("shape", source.shape)

@@ -44,6 +44,9 @@ Grid read_grid(Reader<Scalar>& in) {
   require(range[2] >= 0 && range[2] < range[3] &&
               (!schedule.is_discrete() || range[3] + 1 == static_cast<double>(schedule.ratios.size())),
           "the schedule cannot run from time ", range[2], " to ", range[3]);
+  for (std::size_t i = 0; i < schedule.ratios.size(); ++i) {
+    require(schedule.ratios[i] > 0, "the schedule's sigma/alpha at timestep ", i, " is ", schedule.ratios[i]);
+  }
   const Batch<double> levels = in.template matrix<double>("grid.levels", -1, 3);
   for (Index i = 0; i < levels.rows(); ++i) grid.levels.push_back({levels(i, 0), levels(i, 1), levels(i, 2)});
   grid.check();
@@ -112,8 +115,12 @@ Calibration<Scalar> read_calibration(const Path& path, const FrameMaker<Scalar>&
     const std::vector<double> flags = in.numbers("model_flags", 2);
     calibration.model.integer_time = flags[0] != 0;
     calibration.model.learned_variance = flags[1] != 0;
-    if (in.has("clipping"))
-      calibration.model.clipped_to = {in.numbers("clipping", 2)[0], in.numbers("clipping", 2)[1]};
+    if (in.has("clipping")) {
+      const std::vector<double> clipping = in.numbers("clipping", 2, false);
+      require(clipping[0] > 0 && clipping[1] >= 0 && clipping[1] <= 1, "the clipping cannot have the range ",
+              clipping[0], " and the quantile ", clipping[1]);
+      calibration.model.clipped_to = {clipping[0], clipping[1]};
+    }
     if (in.has("clusters.span")) calibration.clusters = in.clusters();
     for (int step = 0; step < grid.steps(); ++step) {
       Correction<Scalar>& correction = calibration.corrections.emplace_back();
@@ -124,7 +131,7 @@ Calibration<Scalar> read_calibration(const Path& path, const FrameMaker<Scalar>&
       }
       correction.texture = in.texture(text("step.", step, ".texture"));
     }
-    const std::vector<double> scores = in.numbers("validation.scores", 7);
+    const std::vector<double> scores = in.numbers("validation.scores", 7, false);
     calibration.validation = {verdict_names().parse(in.get("validation.kept")),
                               {scores[0], scores[1], scores[2]},
                               {scores[3], scores[4], scores[5]},

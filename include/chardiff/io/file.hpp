@@ -75,8 +75,8 @@ class OutputFile {
   void require_space(std::uint64_t bytes) const {
     std::error_code error;
     const auto space = std::filesystem::space(partial_, error);
-    require(error || space.capacity == 0 || bytes <= space.free, "cannot write ", name_, ": it needs ", bytes,
-            " bytes, but the disk has ", space.free, " free");
+    require(error || space.capacity == 0 || bytes <= space.available, "cannot write ", name_, ": it needs ",
+            bytes, " bytes, but the disk has ", space.available, " free");
   }
 
   void write(std::string_view bytes) {

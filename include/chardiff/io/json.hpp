@@ -1,15 +1,23 @@
 #pragma once
 
+// RapidJSON 1.1.0 adds an offset to a null pointer when it first grows a stack, which stops Clang's UBSan.
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((no_sanitize("pointer-overflow"))), apply_to = function)
+#endif
 #include <rapidjson/document.h>
 #include <rapidjson/encodedstream.h>
 #include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
 #include <rapidjson/stringbuffer.h>
 #include <rapidjson/writer.h>
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
 
 #include <cmath>
 #include <cstdint>
 #include <memory>
+#include <new>
 #include <string>
 #include <utility>
 #include <vector>
@@ -18,8 +26,36 @@
 
 namespace chardiff::io {
 
+/// The text with U+FFFD in place of each byte that is not UTF-8, as a file's name may hold.
+inline std::string valid_utf8(std::string_view bytes) {
+  std::string valid;
+  while (!bytes.empty()) {
+    rapidjson::MemoryStream stream(bytes.data(), bytes.size());
+    unsigned code = 0;
+    const bool good = rapidjson::UTF8<>::Decode(stream, &code);
+    valid += good ? bytes.substr(0, stream.Tell()) : "\xEF\xBF\xBD";
+    bytes.remove_prefix(good ? stream.Tell() : 1);
+  }
+  return valid;
+}
+
 /// A parsed JSON value. Asking it for the wrong kind of thing fails with the value's place in the document.
 class Json {
+  /// RapidJSON writes through the null pointer that its own allocator returns when memory runs out.
+  struct Allocator : rapidjson::CrtAllocator {
+    // NOLINTBEGIN(readability-identifier-naming)
+    static void* Malloc(std::size_t size) { return Realloc(nullptr, 0, size); }
+    static void* Realloc(void* old, std::size_t old_size, std::size_t size) {
+      void* memory = rapidjson::CrtAllocator().Realloc(old, old_size, size);
+      if (memory == nullptr && size > 0) throw std::bad_alloc();
+      return memory;
+    }
+    // NOLINTEND(readability-identifier-naming)
+  };
+  using Document =
+      rapidjson::GenericDocument<rapidjson::UTF8<>, rapidjson::MemoryPoolAllocator<Allocator>, Allocator>;
+  using Value = Document::ValueType;
+
  public:
   static constexpr std::uint64_t max_bytes = 128 << 20;
 
@@ -30,7 +66,7 @@ class Json {
                                rapidjson::kParseCommentsFlag | rapidjson::kParseTrailingCommasFlag;
     rapidjson::MemoryStream memory(bytes.data(), bytes.size());
     rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> stream(memory);
-    auto document = std::make_shared<rapidjson::Document>();
+    auto document = std::make_shared<Document>();
     document->ParseStream<flags, rapidjson::AutoUTF<unsigned>>(stream);
     require(!document->HasParseError(), "not valid JSON at byte ", document->GetErrorOffset(), ": ",
             rapidjson::GetParseError_En(document->GetParseError()));
@@ -50,8 +86,8 @@ class Json {
 
   /// The member of an object. Of a repeated key the last counts, as in Python.
   Json operator[](std::string_view key) const {
-    expect(&rapidjson::Value::IsObject, "an object");
-    const rapidjson::Value* found = nullptr;
+    expect(&Value::IsObject, "an object");
+    const Value* found = nullptr;
     for (const auto& member : value_->GetObject()) {
       if (std::string_view(member.name.GetString(), member.name.GetStringLength()) == key)
         found = &member.value;
@@ -60,7 +96,7 @@ class Json {
   }
 
   [[nodiscard]] std::vector<std::pair<std::string, Json>> members() const {
-    expect(&rapidjson::Value::IsObject, "an object");
+    expect(&Value::IsObject, "an object");
     std::vector<std::pair<std::string, Json>> all;
     for (const auto& member : value_->GetObject()) {
       const std::string key(member.name.GetString(), member.name.GetStringLength());
@@ -69,7 +105,7 @@ class Json {
     return all;
   }
 
-  [[nodiscard]] std::size_t size() const { return expect(&rapidjson::Value::IsArray, "a list").Size(); }
+  [[nodiscard]] std::size_t size() const { return expect(&Value::IsArray, "a list").Size(); }
 
   [[nodiscard]] Json at(std::size_t i) const {
     const bool inside = i < size();
@@ -77,11 +113,11 @@ class Json {
             place_ + '[' + std::to_string(i) + ']'};
   }
 
-  [[nodiscard]] double number() const { return expect(&rapidjson::Value::IsNumber, "a number").GetDouble(); }
-  [[nodiscard]] bool flag() const { return expect(&rapidjson::Value::IsBool, "true or false").GetBool(); }
+  [[nodiscard]] double number() const { return expect(&Value::IsNumber, "a number").GetDouble(); }
+  [[nodiscard]] bool flag() const { return expect(&Value::IsBool, "true or false").GetBool(); }
 
   [[nodiscard]] std::string string() const {
-    expect(&rapidjson::Value::IsString, "a string");
+    expect(&Value::IsString, "a string");
     return {value_->GetString(), value_->GetStringLength()};
   }
 
@@ -102,21 +138,21 @@ class Json {
   }
 
  private:
-  Json(std::shared_ptr<const rapidjson::Document> document, const rapidjson::Value* value, std::string place)
+  Json(std::shared_ptr<const Document> document, const Value* value, std::string place)
       : document_(std::move(document)), value_(value), place_(std::move(place)) {}
 
-  const rapidjson::Value& expect(bool (rapidjson::Value::*is)() const, const char* kind) const {
+  const Value& expect(bool (Value::*is)() const, const char* kind) const {
     require(value_ != nullptr, place_, " is missing");
     require((value_->*is)(), place_, " must be ", kind);
     return *value_;
   }
 
-  std::shared_ptr<const rapidjson::Document> document_;
-  const rapidjson::Value* value_;
+  std::shared_ptr<const Document> document_;
+  const Value* value_;
   std::string place_;
 };
 
-/// Writes one JSON object, escaping all text.
+/// Writes one JSON object, which is valid whatever bytes its text holds.
 class JsonWriter {
  public:
   JsonWriter() { writer_.StartObject(); }
@@ -151,8 +187,8 @@ class JsonWriter {
   template <class Value>
   void write(const Value& value) {
     if constexpr (std::is_convertible_v<Value, std::string_view>) {
-      const std::string_view view(value);
-      writer_.String(view.data(), static_cast<rapidjson::SizeType>(view.size()));
+      const std::string valid = valid_utf8(value);
+      writer_.String(valid.data(), static_cast<rapidjson::SizeType>(valid.size()));
     } else if constexpr (std::is_same_v<Value, bool>) {
       writer_.Bool(value);
     } else if constexpr (std::is_integral_v<Value>) {

@@ -11,6 +11,14 @@
 
 namespace chardiff::io {
 
+/// The shape as (C, H, W). One that looks like (H, W, C) is refused, unless C is 1 and so the order is moot.
+inline Shape channels_first(const Shape& shape) {
+  if (shape.size() != 3 || std::min(shape[0], shape[1]) <= 4 || shape[2] > 4) return shape;
+  require(shape[2] == 1, "the shape ", shape,
+          " looks channels-last; save images as (N, C, H, W), with array.transpose(0, 3, 1, 2)");
+  return {1, shape[0], shape[1]};
+}
+
 /// Reads a NumPy .npy file whose first axis counts samples, any rows at a time. It takes every real element
 /// type, byte order, memory order and header version. uint8 is taken for pixels, and mapped to [-1, 1].
 class NpyReader {
@@ -34,8 +42,8 @@ class NpyReader {
   /// Fails on NaN or infinity.
   template <class Scalar>
   Batch<Scalar> read(Index first, Index rows) {
-    require(first >= 0 && rows >= 0 && rows <= count_ - first, name_, " has ", count_, " samples, not ",
-            first + rows);
+    require(first >= 0 && rows >= 0 && rows <= count_ - first, name_, " has ", count_, " samples, not ", rows,
+            " from ", first);
     Batch<Scalar> x(rows, shape_.dimension());
     if (rows == 0) return x;
     within(
@@ -72,9 +80,10 @@ class NpyReader {
     const ElementType length_type{'u', version == 1 ? 2 : 4};
     double length = 0;
     length_type.decode(file_.read(8, length_type.bytes), &length);
-    require(length <= 1 << 20, "the header claims ", length, " bytes");
+    require(length <= 1 << 20, "the .npy header is corrupt: it claims ", length, " bytes");
     data_ = 8 + length_type.bytes + static_cast<Index>(length);
-    const Json header = Json::parse(as_json(file_.read(8 + length_type.bytes, static_cast<Index>(length))));
+    const std::string literal = file_.read(8 + length_type.bytes, static_cast<Index>(length));
+    const Json header = within([&] { return Json::parse(as_json(literal)); }, "the .npy header is corrupt");
 
     require(!header["descr"].is_array(), "structured arrays are not supported; save a plain array");
     const std::string descr = header["descr"].string();
@@ -94,10 +103,7 @@ class NpyReader {
     const Index held = (static_cast<Index>(file_.size()) - data_) / type_.bytes / shape_.dimension();
     require(count_ <= held, "the file is truncated: its header claims ", count_, " samples of shape ", shape_,
             ", but it holds ", held);
-    if (shape_.size() != 3 || std::min(shape_[0], shape_[1]) <= 4 || shape_[2] > 4) return;
-    require(shape_[2] == 1, "the shape ", shape_,
-            " looks channels-last; save images as (N, C, H, W), with array.transpose(0, 3, 1, 2)");
-    shape_ = {1, shape_[0], shape_[1]};
+    shape_ = channels_first(shape_);
   }
 
   /// The header is a Python literal that differs from JSON only in its punctuation and capitals.

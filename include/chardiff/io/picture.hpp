@@ -101,7 +101,7 @@ Picture scatter_plot(ConstView<Scalar> x, Given<ConstView<Scalar>> framing, Inde
   for (Index i = 0; i < x.rows(); ++i) {
     const double across = (0.5 + (x(i, 0) - centre[0]) / span) * pixels;
     const double down = (0.5 - (x(i, 1) - centre[1]) / span) * pixels;
-    if (std::min(across, down) < 0 || std::max(across, down) >= pixels) continue;
+    if (!(across >= 0 && across < pixels && down >= 0 && down < pixels)) continue;
     for (Index dot = 0; dot < 4; ++dot) {
       Picture::Colour& colour =
           picture.at(static_cast<Index>(across) + dot % 2, static_cast<Index>(down) + dot / 2);

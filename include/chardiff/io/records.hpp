@@ -82,11 +82,9 @@ class Reader : public TensorReader {
     require(get("format") == format, "this is a ", get("format"), ", not a ", format);
     require(get("version") == text(format_version), "its format version is ", get("version"),
             ", but this release reads up to ", format_version, "; upgrade chardiff");
+    verify();  // After the version, because a later one may be summed in another way.
     for (const double side : numbers("shape")) shape_.push_back(whole(side, "a side of the shape"));
     dimension_ = shape_.dimension();
-    // Frames allocate by the shape alone, so a small file must not be able to claim a large one.
-    require(dimension_ <= static_cast<Index>(size()) || !metadata().contains("frame.0"),
-            "the file is too small for samples of shape ", shape_);
   }
 
   [[nodiscard]] const Shape& shape() const { return shape_; }
@@ -103,6 +101,8 @@ class Reader : public TensorReader {
 
   /// The frame that `key` refers to, whose tensor there has this many columns.
   FramePointer<Scalar> frame(const std::string& key, Index slices) {
+    // Frames allocate by the shape alone, so a small file must not be able to claim a large one.
+    require(dimension_ <= static_cast<Index>(size()), "the file is too small for samples of shape ", shape_);
     const std::string& name = get(key + ".frame");
     FramePointer<Scalar>& frame = frames_[name];
     if (!frame) frame = make_({get(name), has(name) ? matrix<Scalar>(name) : Batch<Scalar>()}, shape_);

@@ -13,10 +13,43 @@
 
 namespace chardiff::io {
 
+namespace safetensors {
+
+/// The limit of the reference implementation.
+inline constexpr std::uint64_t max_header = 100'000'000;
+
+/// A hash of all that a file says, whatever its layout: the metadata, then each tensor in order of name.
+class Checksum {
+ public:
+  static constexpr const char* key = "checksum";
+
+  explicit Checksum(const std::map<std::string, std::string>& metadata) {
+    for (const auto& [name, value] : metadata) {
+      if (name != key) hash_.add(text(name, '\0', value, '\0'));
+    }
+  }
+
+  void add(const std::string& name, const std::string& type, const Shape& shape, std::string_view bytes) {
+    hash_.add(text(name, '\0', type, '\0'));
+    for (const Index side : shape) hash_.add(text(side, '\0'));
+    hash_.add(bytes);
+  }
+
+  [[nodiscard]] std::string hex() const { return hash_.hex(); }
+
+ private:
+  Fingerprint hash_;
+};
+
+}  // namespace safetensors
+
 /// Builds a safetensors file of text and of float and double matrices.
 class TensorWriter {
  public:
-  void set(const std::string& key, std::string value) { metadata_[key] = std::move(value); }
+  void set(const std::string& key, std::string value) {
+    require(value == valid_utf8(value), "the ", key, " '", valid_utf8(value), "' is not UTF-8 text");
+    metadata_[key] = std::move(value);
+  }
 
   /// Adds a copy of a matrix.
   template <class Matrix>
@@ -32,9 +65,9 @@ class TensorWriter {
   void write(OutputFile& file) {
     std::sort(tensors_.begin(), tensors_.end(),
               [](const Tensor& a, const Tensor& b) { return a.name < b.name; });
-    Fingerprint hash;
-    for (const Tensor& tensor : tensors_) hash.add(tensor.name).add(tensor.bytes);
-    set("checksum", hash.hex());
+    safetensors::Checksum checksum(metadata_);
+    for (const Tensor& tensor : tensors_) checksum.add(tensor.name, tensor.type, tensor.shape, tensor.bytes);
+    set(safetensors::Checksum::key, checksum.hex());
     // Doubles go first, so that every tensor is aligned for readers that map the file.
     std::stable_partition(tensors_.begin(), tensors_.end(),
                           [](const Tensor& tensor) { return tensor.type == "F64"; });
@@ -49,9 +82,10 @@ class TensorWriter {
       offset += tensor.bytes.size();
     }
     std::string header = json.finish();
-    Json::parse(header);  // Text that is not UTF-8 would make a file that nothing can read.
     header.resize(detail::round_up(static_cast<Index>(header.size()), 8), ' ');
     const std::uint64_t length = header.size();
+    require(length <= safetensors::max_header, "a safetensors file cannot hold ", tensors_.size(),
+            " tensors");
     file.write(bytes_of(&length, 1));
     file.write(header);
     for (const Tensor& tensor : tensors_) file.write(tensor.bytes);
@@ -60,7 +94,7 @@ class TensorWriter {
  private:
   struct Tensor {
     std::string name, type;
-    std::vector<Index> shape;
+    Shape shape;
     std::string bytes;
   };
 
@@ -75,10 +109,12 @@ class TensorReader {
     require(file_.size() > 9 && file_.read(8, 1) == "{", "not a safetensors file");
     double length = 0;
     ElementType{'u', 8}.decode(file_.read(0, 8), &length);
-    require(length <= 16 << 20, "the header claims ", length, " bytes");
+    require(length <= safetensors::max_header, "the file is corrupt: its header claims ", length, " bytes");
     data_ = 8 + static_cast<std::uint64_t>(length);
     std::uint64_t total = 0;
-    for (const auto& [name, entry] : Json::parse(file_.read(8, data_ - 8)).members()) {
+    const std::string header = file_.read(8, data_ - 8);
+    for (const auto& [name, entry] :
+         within([&] { return Json::parse(header); }, "the file is corrupt").members()) {
       if (name == "__metadata__") {
         for (const auto& [key, value] : entry.members()) metadata_[key] = value.string();
         continue;
@@ -91,11 +127,26 @@ class TensorReader {
       tensors_.emplace(name, entry);
     }
     require(total == file_.size() - data_, "the file is corrupt: it has bytes that no tensor accounts for");
-    // A flipped bit would otherwise give plausible, wrong samples.
-    if (!metadata_.contains("checksum")) return;
-    Fingerprint hash;
-    for (const auto& [name, entry] : tensors_) hash.add(name).add(bytes(entry));
-    require(hash.hex() == get("checksum"), "the file is corrupt: its tensors do not match its checksum");
+  }
+
+  /// Fails unless the file is as a TensorWriter wrote it. A flipped bit would give plausible, wrong samples.
+  void verify() {
+    safetensors::Checksum checksum(metadata_);
+    for (const auto& [name, entry] : tensors_) {
+      Shape shape;
+      const Json sides = entry["shape"];
+      while (shape.size() < sides.size()) shape.push_back(sides.at(shape.size()).integer());
+      checksum.add(name, entry["dtype"].string(), shape, bytes(entry));
+    }
+    require(checksum.hex() == get(safetensors::Checksum::key),
+            "the file is corrupt: its contents do not match its checksum");
+  }
+
+  [[nodiscard]] std::vector<std::string> names() const {
+    std::vector<std::string> all;
+    all.reserve(tensors_.size());
+    for (const auto& entry : tensors_) all.push_back(entry.first);
+    return all;
   }
 
   [[nodiscard]] const std::map<std::string, std::string>& metadata() const { return metadata_; }

@@ -1,0 +1,67 @@
+# What each subcommand does with good input.
+source "$(dirname "$0")/common.sh"
+
+ok sample --model "$plane" --count 4000 --steps 40 --out "long run.npy"
+check [ "$(field count) $(field model_calls) $(field out)" = '4000 40 "long run.npy"' ]
+check below 0 "$(field seconds)"
+check [ "$(values "long run.npy" | wc -l)" -eq 8000 ]
+ok sample --model "$plane" --count 100 --out points.PNG
+check grep -q IHDR points.PNG
+ok sample --model "$plane" --count 1 --out $'caf\xe9 "1".npy'
+check grep -qF $'"caf\xef\xbf\xbd \\"1\\".npy"' <<<"$report"
+check [ -f $'caf\xe9 "1".npy' ]
+
+# A sample depends on the seed and its index alone.
+noisy=(sample --model "$plane" --count 64 --solver ddpm --steps 5)
+ok "${noisy[@]}" --seed 10 --out whole.npy
+for batch in 1 7; do
+  ok "${noisy[@]}" --seed 010 --batch $batch --threads 2 --out parts.npy
+  check close 1e-6 whole.npy parts.npy
+done
+ok "${noisy[@]}" --seed 8 --out other.npy
+check not close 0.1 whole.npy other.npy
+
+# --start sets the count and replaces the seed.
+ok sample --model "$plane" --start whole.npy --seed 1 --out a.npy
+ok sample --model "$plane" --start whole.npy --seed 2 --batch 5 --out b.npy
+check [ "$(field count)" = 64 ]
+check close 1e-6 a.npy b.npy
+
+# --config names the run, however the file was saved.
+printf '\xef\xbb\xbf{\r\n"_class_name": "DDIMScheduler",\r\n"clip_sample": false, "timestep_spacing": "trailing",\r\n"set_alpha_to_one": true}' >ddim.json
+ok sample --model "$plane" --config ddim.json --steps 5 --count 64 --out a.npy
+ok sample --model "$plane" --solver ddim --grid trailing --steps 5 --count 64 --out b.npy
+check close 1e-4 a.npy b.npy
+
+# Calibration and the guide both bring a coarse run closer to a long one.
+coarse=(--model "$plane" --solver ddim --grid quadratic --steps 5)
+distance() { ok compare "$1" "long run.npy"; }
+ok sample "${coarse[@]}" --count 1000 --seed 1 --out plain.npy
+distance plain.npy
+plain=$(field sliced_w2)
+check below "$(field p_value)" 0.01
+ok sketch "long run.npy" --out plane.sketch
+check [ "$(field shape)" = '[2]' ]
+ok calibrate "${coarse[@]}" --sketch plane.sketch --count 2048 --out plane.calibration
+check below "$(field chf_distance_after)" "$(field chf_distance_before)"
+ok sample --model "$plane" --calibration plane.calibration --count 1000 --seed 1 --out calibrated.npy
+check [ "$(field model_calls)" = 5 ]
+distance calibrated.npy
+check below "$(field sliced_w2)" "$(awk "BEGIN { print $plain / 2 }")"
+ok sample "${coarse[@]}" --calibration plane.calibration --count 1000 --seed 1 --batch 1 --out single.npy
+check close 1e-5 calibrated.npy single.npy
+ok sample "${coarse[@]}" --guide gradient --count 1000 --seed 1 --out guided.npy
+distance guided.npy
+check below "$(field sliced_w2)" "$plain"
+
+# A calibration belongs to one run.
+replay=(sample --calibration plane.calibration --count 1 --out none.npy)
+refused "another model" "${replay[@]}" --model "$root/examples/models/d32.json"
+refused "another solver" "${replay[@]}" --model "$plane" --solver unipc-3
+refused "another solver" "${replay[@]}" --model "$plane" --eta 0.5
+refused "another grid" "${replay[@]}" --model "$plane" --grid karras
+refused "another grid" "${replay[@]}" --model "$plane" --steps 6
+echo '{"_class_name": "DDIMScheduler", "clip_sample": false, "beta_end": 0.03}' >steeper.json
+refused "another schedule" "${replay[@]}" --model "$plane" --config steeper.json
+
+finish
