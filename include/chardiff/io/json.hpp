@@ -18,6 +18,7 @@
 #include <cstdint>
 #include <memory>
 #include <new>
+#include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
@@ -52,8 +53,27 @@ class Json {
     }
     // NOLINTEND(readability-identifier-naming)
   };
-  using Document =
-      rapidjson::GenericDocument<rapidjson::UTF8<>, rapidjson::MemoryPoolAllocator<Allocator>, Allocator>;
+
+  /// Converts numbers itself: RapidJSON does not round them as Python does, and 1.1.0 crashes on some
+  /// exponents.
+  struct Document
+      : rapidjson::GenericDocument<rapidjson::UTF8<>, rapidjson::MemoryPoolAllocator<Allocator>, Allocator> {
+    std::istringstream digits;
+
+    Document() { digits.imbue(std::locale::classic()); }
+
+    // NOLINTNEXTLINE(readability-identifier-naming)
+    bool RawNumber(const char* start, rapidjson::SizeType length, bool /*copy*/) {
+      const std::string word(start, length);
+      if (word.ends_with("NaN")) return Double(std::nan(""));
+      if (word.ends_with("Infinity")) return Double(word[0] == '-' ? -HUGE_VAL : HUGE_VAL);
+      double value = 0;
+      digits.clear();
+      digits.str(word);
+      digits >> value;
+      return digits.eof() && Double(value);
+    }
+  };
   using Value = Document::ValueType;
 
  public:
@@ -63,13 +83,17 @@ class Json {
   /// Infinity and NaN that Python writes.
   static Json parse(std::string_view bytes) {
     constexpr unsigned flags = rapidjson::kParseIterativeFlag | rapidjson::kParseNanAndInfFlag |
-                               rapidjson::kParseCommentsFlag | rapidjson::kParseTrailingCommasFlag;
+                               rapidjson::kParseCommentsFlag | rapidjson::kParseTrailingCommasFlag |
+                               rapidjson::kParseNumbersAsStringsFlag;
     rapidjson::MemoryStream memory(bytes.data(), bytes.size());
     rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> stream(memory);
     auto document = std::make_shared<Document>();
-    document->ParseStream<flags, rapidjson::AutoUTF<unsigned>>(stream);
-    require(!document->HasParseError(), "not valid JSON at byte ", document->GetErrorOffset(), ": ",
-            rapidjson::GetParseError_En(document->GetParseError()));
+    rapidjson::GenericReader<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>, Allocator> reader;
+    auto fill = [&](const auto& /*base*/) { return !reader.Parse<flags>(stream, *document).IsError(); };
+    document->Populate(fill);
+    const rapidjson::ParseErrorCode error = reader.GetParseErrorCode();
+    require(error == rapidjson::kParseErrorNone, "not valid JSON at byte ", reader.GetErrorOffset(), ": ",
+            rapidjson::GetParseError_En(error));
     return {document, document.get(), "the document"};
   }
 
