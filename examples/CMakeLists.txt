@@ -20,3 +20,7 @@ endif()
 if(TARGET chardiff::onnx)
   chardiff_program(inverse_problems SOURCES inverse_problems.cpp LINK chardiff::io chardiff::png chardiff::fft chardiff::onnx)
 endif()
+
+chardiff_program(demo SOURCES demo.cpp LINK chardiff::io chardiff::png)
+chardiff_program(quickstart SOURCES quickstart.cpp LINK chardiff::chardiff)
+chardiff_program(own_loop SOURCES own_loop.cpp LINK chardiff::chardiff)

@@ -23,4 +23,48 @@ TEST_CASE("The exact gradient keeps samples on narrow modes and thin planes", "[
   }
 }
 
+TEST_CASE("The default guide halves the error of first-order solvers, and harms no other", "[quality]") {
+  for (const char* name : {"plane", "d32"}) {
+    const Target target(testing::example_mixture<float>(name).components());
+    for (const char* solver : {"ddpm", "ddim", "euler-maruyama", "heun", "dpmpp-2m", "unipc-3"}) {
+      CAPTURE(name, solver);
+      CHECK(target.compare(testing::sampler(solver, 10), Gradient{}).ratio < (solver[1] == 'd' ? 0.5 : 1.05));
+    }
+  }
+}
+
+TEST_CASE("The default guide keeps samples on narrow modes and thin planes", "[quality]") {
+  for (const auto& components : {testing::ring(), testing::thin_plane()}) {
+    for (const char* solver : {"ddim", "euler-maruyama", "dpmpp-2m"}) {
+      CAPTURE(components.size(), solver);
+      Target(components).compare(testing::sampler(solver, 10), Gradient{}, 2048, 24).check_not_worse();
+    }
+  }
+}
+
+TEST_CASE(
+    "The default guide restores the variance of Gaussian data, in many dimensions and on any schedule") {
+  const auto denoise = [](ConstView<float> x, const Level& level) {
+    return x *
+           static_cast<float>(4 * level.alpha / (4 * level.alpha * level.alpha + level.sigma * level.sigma));
+  };
+  for (const Schedule& schedule : {Schedule::discrete(), Schedule::ve(), Schedule::flow()}) {
+    for (const Shape& shape : {Shape{3}, Shape{100}, Shape{1, 10, 10}}) {
+      const Model<float> model(denoise,
+                               {.shape = shape, .predicts = Prediction::clean, .schedule = schedule});
+      const auto error = [&](const GuideMaker<float>& guide) {
+        return std::abs(sample(model, testing::sampler("ddim", 8, schedule), {.count = 2048, .guide = guide})
+                                .samples.array()
+                                .square()
+                                .mean() /
+                            4 -
+                        1);
+      };
+      CAPTURE(schedule.process, shape);
+      // A flow starts at pure noise, where the first step's loss cannot be seen.
+      CHECK(error(Gradient{}) < (schedule.process == Process::flow ? 0.7 : 0.3) * error({}));
+    }
+  }
+}
+
 }  // namespace gradient_quality_tests

@@ -57,11 +57,14 @@ struct Target {
   }
 
   [[nodiscard]] Comparison compare(const chardiff::Sampler& sampler, const chardiff::GuideMaker<float>& guide,
-                                   Index count = 4096) const {
+                                   Index count = 4096, int seeds = 4) const {
     const auto model = mixture.model(sampler.grid.schedule);
-    return compare_with(sampler, [&](std::uint64_t seed) {
-      return sample(model, sampler, {.count = count, .seed = seed, .guide = guide}).samples;
-    });
+    return compare_with(
+        sampler,
+        [&](std::uint64_t seed) {
+          return sample(model, sampler, {.count = count, .seed = seed, .guide = guide}).samples;
+        },
+        seeds);
   }
 };
 

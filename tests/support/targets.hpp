@@ -46,9 +46,9 @@ inline Component round_mode(double weight, const Eigen::VectorXd& mean, double d
 
 /// Eight narrow modes on a circle.
 inline std::vector<Component> ring() {
-  std::vector<Component> modes;
+  std::vector<Component> modes(8);
   for (int k = 0; k < 8; ++k) {
-    modes.push_back(round_mode(1, Eigen::Vector2d(std::cos(k * M_PI / 4), std::sin(k * M_PI / 4)), 0.02));
+    modes[k] = round_mode(1, Eigen::Vector2d(std::cos(k * M_PI / 4), std::sin(k * M_PI / 4)), 0.02);
   }
   return modes;
 }

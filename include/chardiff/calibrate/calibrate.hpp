@@ -122,7 +122,7 @@ Sampler complete(const Request& request, const Model<Scalar>& model, const Sketc
                                                                                           : *request.solver,
                           grid});
   }
-  Sampler best = closest_to_long_run(model, candidates, clusters, count, seed);
+  Sampler best = closest_to_long_run(model, candidates, sketch.frequencies, clusters, count, seed);
   return fit_to(model, {request.solver.value_or(best.solver), best.grid});
 }
 
@@ -199,7 +199,11 @@ Calibration<Scalar> calibrate(const Model<Scalar>& model, const Request& request
   const Model<Scalar> metered = detail::metered(model, options, own);
   detail::fit_maps(calibration, metered, sketch, count, options);
   if (options.validate) {
-    detail::validate(calibration, plain, metered, sketch, std::min<Index>(count, 32768),
+    // A verdict on few samples is noisy, so small ones are made up in number, unless each has a condition of
+    // its own.
+    const Index least =
+        model.options().condition.empty() ? std::min<Index>(4096, (Index{1} << 16) / model.dimension()) : 0;
+    detail::validate(calibration, plain, metered, sketch, std::clamp<Index>(count, least, 32768),
                      detail::stage_seed(options, 2), options.reporter, options.team);
   }
   calibration.model_evaluations = shared + static_cast<Index>(options.team.total(static_cast<double>(own)));

@@ -61,15 +61,17 @@ std::vector<Grid> candidate_grids(const Schedule& schedule, int steps, double hi
     grids.push_back(make_grid(
         schedule, {.steps = steps, .spacing = Spacing::karras, .sigma_max = high, .sigma_min = low}));
   }
+  if (high == schedule.ratio(schedule.last_time)) grids.push_back(make_grid(schedule, {.steps = steps}));
   return grids;
 }
 
-/// The candidate that ends closest to where a long run ends, from the same noise. Comparing sample by sample
-/// has almost no sampling error, so a small batch tells the candidates apart. They share a first level, and
-/// `clusters`, if given, start them there.
+/// The candidate that ends closest to where a long run ends from the same noise, which leaves so little
+/// sampling error that a small batch tells them apart. From pure noise, closest is by ChF distance. From
+/// `clusters` the distribution is nearly right whichever is chosen, so it is sample by sample.
 template <class Scalar>
 Sampler closest_to_long_run(const Model<Scalar>& model, const std::vector<Sampler>& candidates,
-                            const Clusters<Scalar>* clusters, Index count, std::uint64_t seed) {
+                            const Batch<Scalar>& frequencies, const Clusters<Scalar>* clusters, Index count,
+                            std::uint64_t seed) {
   if (candidates.size() == 1) return candidates[0];
   const Grid& first = candidates[0].grid;
   Batch<Scalar> start = Noise{seed, Purpose::choice, 1}.batch<Scalar>(count, model.dimension());
@@ -83,10 +85,13 @@ Sampler closest_to_long_run(const Model<Scalar>& model, const std::vector<Sample
   const Batch<Scalar> truth = run(
       {UniPc{.points = 3},
        make_grid(first.schedule, {.steps = steps, .spacing = Spacing::karras, .sigma_max = top.ratio()})});
+  const ChfValues target = ecf(truth, frequencies);
   const Sampler* best = &candidates[0];
   double least = std::numeric_limits<double>::infinity();
   for (const Sampler& candidate : candidates) {
-    const double error = (run(candidate) - truth).rowwise().norm().mean();
+    const Batch<Scalar> x = run(candidate);
+    const double error =
+        clusters ? (x - truth).rowwise().norm().mean() : chf_distance(x, frequencies, target);
     if (error < least) std::tie(least, best) = std::pair{error, &candidate};
   }
   return *best;

@@ -32,10 +32,12 @@ class Judge {
                         .normalized()
                         .transpose()),
         held_out_(product(sketch.held_out, directions_).template cast<double>()),
-        gap_limit_(limit(gaps(sketch.held_out, 1))),
-        radius_limit_(std::max(limit(radii(sketch.held_out)) / 1.25,
-                               std::sqrt(sketch.slices.back().frame->slices()) + 3)),
-        pull_limit_(limit(pulls(thinned<Scalar>(sketch.held_out, count), 0))) {}
+        checked_(std::min(count, sketch.held_out.rows())) {
+    const Eigen::ArrayX3d own = strays(thinned<Scalar>(sketch.held_out, checked_), 0, true);
+    for (Index k = 0; k < 3; ++k) limits_[k] = limit(own.col(k));
+    // The held-out samples chose the axes, so if they are few their own radii are too small.
+    limits_[1] = std::max(limits_[1], std::sqrt(sketch.slices.back().frame->slices()) + 3);
+  }
 
   [[nodiscard]] Tally tally() const {
     return {Ecf<Scalar>(sketch_.frequencies), Batch<double>::Zero(count_, directions_.columns())};
@@ -44,8 +46,7 @@ class Judge {
   void add(Tally& tally, ConstView<Scalar> x, Index first) const {
     tally.chf.add(x);
     tally.projections.middleRows(first, x.rows()) = product(x, directions_).template cast<double>();
-    tally.off += static_cast<double>(
-        (gaps(x, 0) > gap_limit_ || radii(x) > radius_limit_ || pulls(x, first) > pull_limit_).count());
+    tally.off += count_off(strays(x, first, false));
   }
 
   [[nodiscard]] Score score(Tally tally) const {
@@ -61,14 +62,16 @@ class Judge {
   /// Whether a calibrated run is at least as good as the plain one, allowing for the error of each figure.
   [[nodiscard]] bool accepts(const Score& calibrated, const Score& plain) const {
     // Fitting a sketch's own chance looks like a gain, so that much of the gain does not count.
-    const bool closer =
-        calibrated.chf_distance + 3 * chance_of(sketch_.count) <= plain.chf_distance + chance_of(count_);
+    // Texture is beyond what these frequencies see, so for images a tie is enough.
+    const double tie = sketch_.texture.empty() ? 0 : chance_of(count_);
+    const bool closer = calibrated.chf_distance + 3 * chance_of(sketch_.count) <= plain.chf_distance + tie;
     // A ChF is bounded, so it cannot see a few samples that were flung far away.
-    const bool no_outliers =
-        std::pow(calibrated.sliced_w2, 2) <= std::pow(plain.sliced_w2, 2) + held_out_error();
-    const double off_error =
-        std::sqrt((calibrated.off_share + plain.off_share) / static_cast<double>(count_));
-    return closer && no_outliers && calibrated.off_share <= plain.off_share + 2 * off_error;
+    const bool no_outliers = calibrated.sliced_w2 <= 1.05 * plain.sliced_w2;
+    // True samples too pass the limits, about once in as many as set them.
+    const double usual = plain.off_share + 2 / static_cast<double>(checked_);
+    return closer && no_outliers &&
+           calibrated.off_share <=
+               usual + 2 * std::sqrt((calibrated.off_share + plain.off_share) / static_cast<double>(count_));
   }
 
  private:
@@ -76,27 +79,29 @@ class Judge {
     return chance_distance(sketch_.chf, static_cast<double>(samples));
   }
 
-  /// The squared sliced W2 of the held-out samples from the truth: a quarter of that between their halves.
-  [[nodiscard]] double held_out_error() const {
-    const std::vector<Index> order = shuffled(held_out_.rows(), {0, Purpose::validation});
-    const auto middle = order.begin() + held_out_.rows() / 2;
-    return mean_squared_w2<double>(gather<double>(held_out_, {order.begin(), middle}),
-                                   gather<double>(held_out_, {middle, order.end()})) /
-           4;
-  }
-
-  /// Clearly beyond the data: half as much again as all but the most extreme 0.5% of it.
+  /// Clearly beyond the data: a quarter more than its most extreme sample, or among thousands the next.
   static double limit(Eigen::ArrayXd values) {
-    const Index rank = (values.size() - 1) * 199 / 200;
+    const Index rank = values.size() - 1 - values.size() / 2048;
     std::nth_element(values.begin(), values.begin() + rank, values.end());
-    return 1.5 * values[rank];
+    return 1.25 * values[rank];
   }
 
-  /// Each sample's distance to its nearest held-out sample, passing over the `skip` nearest.
-  [[nodiscard]] Eigen::ArrayXd gaps(ConstView<Scalar> x, int skip) const {
+  [[nodiscard]] double count_off(const Eigen::ArrayX3d& measures) const {
+    return static_cast<double>((measures.rowwise() / limits_ > 1).rowwise().any().count());
+  }
+
+  /// Three measures of how far each sample strays from the data.
+  [[nodiscard]] Eigen::ArrayX3d strays(ConstView<Scalar> x, Index first, bool held_out) const {
+    Eigen::ArrayX3d measures(x.rows(), 3);
+    measures << gaps(x, held_out), radii(x), pulls(x, first);
+    return measures;
+  }
+
+  /// Each sample's distance to the nearest held-out sample other than itself.
+  [[nodiscard]] Eigen::ArrayXd gaps(ConstView<Scalar> x, bool held_out) const {
     Eigen::ArrayXd result(x.rows());
     for_distances<Scalar>(x, sketch_.held_out, [&](Index i, View<Scalar> squares) {
-      if (skip > 0) squares(0, i) = std::numeric_limits<Scalar>::infinity();
+      if (held_out) squares(0, spread_pick(i, x.rows(), squares.cols())) = std::numeric_limits<Scalar>::max();
       result[i] = std::sqrt(squares.minCoeff());
     });
     return result;
@@ -129,9 +134,8 @@ class Judge {
   const Team& team_;
   PackedMatrix<Scalar> directions_;
   Batch<double> held_out_;
-  double gap_limit_;
-  double radius_limit_;
-  double pull_limit_;
+  Index checked_;  // Held-out samples that set the limits.
+  Eigen::Array<double, 1, 3> limits_;
 };
 
 /// Replays a calibration on fresh noise beside the plain sampler, and backs off if it is worse: first from

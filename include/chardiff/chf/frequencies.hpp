@@ -36,7 +36,7 @@ void make_quasi_random(View<Scalar> u, const Noise& noise) {
   for (Index j = 0; j < u.cols(); ++j) {
     for (Index i = 0; i < u.rows(); ++i) {
       const auto uniform = [&](Index part) {
-        const double increment = std::pow(root, -static_cast<double>(j / 2 * 2 + part + 1));
+        const double increment = std::pow(root, -static_cast<double>(j - j % 2 + part + 1));
         return std::fmod(Noise::uniform(shifts(j / 2, part)) + static_cast<double>(i) * increment, 1.0);
       };
       const double angle = turn * uniform(1);

@@ -61,7 +61,9 @@ Frames<Scalar> choose_frames(ConstView<Scalar> x, const Shape& shape, ConstView<
   const detail::Row inside = thick.colwise().squaredNorm().template cast<double>();
   const bool too_few_to_tell = thick.rows() == principal.rows() || 2 * thick.rows() > x.rows();
 
-  while (thick.rows() > 1 && frames.size() < 2) add_rotation(thick.rows());
+  // In few dimensions a rotation adds few slices, and costs next to nothing.
+  while (thick.rows() > 1 && std::ssize(frames) < std::clamp<Index>(32 / thick.rows(), 2, 6))
+    add_rotation(thick.rows());
   // Sparse data needs the coordinates late, and thin data stays thin only if the principal axes come last.
   if (too_few_to_tell || (inside * (1 - inside)).maxCoeff() < 1e-3) frames.push_back(frame("coordinates"));
   frames.push_back(frame("axes", principal));

@@ -13,7 +13,7 @@ namespace chardiff::detail {
 /// The share of a correction to keep, given its size over what sampling error alone would give, pooled over
 /// about this many independent measurements. A correction that chance could explain is dropped whole.
 inline double significant(double signal_to_noise, double measurements) {
-  return signal_to_noise > 1 + 3 * std::sqrt(2 / measurements) ? 1 - 1 / signal_to_noise : 0;
+  return signal_to_noise > 1 + 2 * std::sqrt(2 / measurements) ? 1 - 1 / signal_to_noise : 0;
 }
 
 /// The Gauss-Newton step of one standardised slice z. Its features are z, z^2 / 2, and sin(r z) / r and
@@ -133,7 +133,9 @@ std::optional<SliceMap<Scalar>> fit_slices(ConstView<Scalar> x, const Level& lev
   const Row kurtosis = (2 + share.square() * sketch.excess_kurtosis).max(0.5);
   const double keep_scale = significant((4 * count * log_scale.square() / kurtosis).mean(), measurements);
   const double keep_shift = significant(count * mean.square().mean(), measurements);
-  const Row scale = (keep_scale * log_scale).exp().max(0.1).min(10);
+  // Widening a slice that the data all but ignores gains nothing, and magnifies whatever has leaked into it.
+  const Eigen::Array<bool, 1, Eigen::Dynamic> thin = deviation.square() < 1e-4 * deviation.square().mean();
+  const Row scale = (keep_scale * log_scale).exp().max(0.1).min(10 - 9 * thin.cast<double>());
   const Row shift = mean * (1 - keep_shift - scale);
 
   SliceSums<Scalar> moved(frame, {centre, scale / deviation, shift}, Step::template waves<Scalar>(),
@@ -143,6 +145,7 @@ std::optional<SliceMap<Scalar>> fit_slices(ConstView<Scalar> x, const Level& lev
   std::vector<std::optional<Step>> steps(slices);
   const std::vector<double> totals = sum_parts(slices, 16, 2, [&](Index first, Index size, double* sums) {
     for (Index j = first; j < first + size; ++j) {
+      if (thin[j]) continue;
       const Step& step =
           steps[j].emplace(means, j, [&](double radius) { return sketch.target(j, radius, share[j]); });
       sums[0] += step.signal;
@@ -156,8 +159,8 @@ std::optional<SliceMap<Scalar>> fit_slices(ConstView<Scalar> x, const Level& lev
   for_parts(slices, 64, [&](Index first, Index size) {
     for (Index j = first; j < first + size; ++j) {
       // The map's slope stays at 0.1 or more, so that it never folds samples over one another.
-      const auto w =
-          Vector<Wide<Scalar>>(steps[j]->weights * keep * 0.9 / std::max(0.9, keep * steps[j]->flattening()));
+      Vector<Wide<Scalar>> w = Vector<Wide<Scalar>>::Zero(Step::size);
+      if (steps[j]) w = steps[j]->weights * keep * 0.9 / std::max(0.9, keep * steps[j]->flattening());
       const auto set = [&](Index row, double value) { coefficients(row, j) = static_cast<Scalar>(value); };
       set(Map::centre, centre[j]);
       const double y =

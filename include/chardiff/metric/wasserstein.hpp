@@ -8,6 +8,7 @@
 #include "chardiff/chf/frequencies.hpp"
 #include "chardiff/core/finite.hpp"
 #include "chardiff/core/product.hpp"
+#include "chardiff/core/sort.hpp"
 
 namespace chardiff {
 
@@ -30,9 +31,7 @@ double mean_squared_w2(ConstView<Scalar> a, ConstView<Scalar> b) {
   const Index fewer = std::min(a.rows(), b.rows());
   const std::vector<double> total = sum_parts(a.cols(), 1, 1, [&](Index first, Index size, double* sum) {
     for (Index k = first; k < first + size; ++k) {
-      std::array sorted{std::vector<Scalar>(a.col(k).begin(), a.col(k).end()),
-                        std::vector<Scalar>(b.col(k).begin(), b.col(k).end())};
-      for (auto& values : sorted) std::sort(values.begin(), values.end());
+      const std::array sorted{sorted_column(a, k), sorted_column(b, k)};
       for (Index i = 0; i < fewer; ++i) {
         *sum += std::pow(
             sorted[0][(2 * i + 1) * a.rows() / (2 * fewer)] - sorted[1][(2 * i + 1) * b.rows() / (2 * fewer)],

@@ -1,0 +1,178 @@
+#include "chardiff/guide/projection.hpp"
+#include "support/targets.hpp"
+
+namespace sliced_tests {
+
+using namespace chardiff;
+using testing::relative_error;
+
+TEMPLATE_TEST_CASE("Sliced sums equal their definition at every layout", "", float, double) {
+  for (const Index slices : {1, 2, 3, 7, 16, 37}) {
+    for (const Index rows : {1, 5, 1003}) {
+      const Batch<TestType> x = Noise{1}.batch<TestType>(rows, slices);
+      const CoordinateFrame<TestType> frame({slices});
+      const detail::Row ramp = detail::Row::LinSpaced(slices, 1, 2);
+      detail::SliceSums<TestType> sums(frame, {0.1 * ramp, ramp, -0.3 * ramp}, {{0, 0}, {2, 8}}, 0.4);
+      sums.add(x);
+      const Batch<double> means = sums.means();
+      const Eigen::ArrayXXd z =
+          ((x.template cast<double>().array().rowwise() - 0.1 * ramp).rowwise() * ramp).rowwise() -
+          0.3 * ramp;
+      Batch<double> expected(36, slices);
+      for (int p = 0; p < 4; ++p) expected.row(p) = z.pow(p + 1).colwise().mean();
+      for (int k = 0; k < 16; ++k) {
+        expected.row(4 + 2 * k) = (z.pow(k / 8 * 2) * (0.4 * k * z).cos()).colwise().mean();
+        expected.row(5 + 2 * k) = (z.pow(k / 8 * 2) * (0.4 * k * z).sin()).colwise().mean();
+      }
+      CAPTURE(slices, rows);
+      CHECK(relative_error(means, expected) < 100 * std::numeric_limits<TestType>::epsilon());
+    }
+  }
+}
+
+TEST_CASE("A slice map equals its definition at every layout") {
+  using Map = SliceMap<float>;
+  for (const Index slices : {1, 3, 16, 37}) {
+    const Batch<float> c = Noise{2}.batch<float>(Map::rows, slices);
+    Batch<float> x = Noise{1}.batch<float>(1003, slices);
+    Eigen::ArrayXXd expected = x.cast<double>();
+    for (Index j = 0; j < slices; ++j) {
+      const Eigen::ArrayXd t = expected.col(j) - c(Map::centre, j);
+      expected.col(j) += c(Map::offset, j) + c(Map::gain, j) * t;
+      for (int k = 1; k <= 6; ++k) {
+        const Eigen::ArrayXd angle = detail::turn * k * c(Map::rate, j) * t;
+        expected.col(j) +=
+            c(Map::waves + 2 * k - 2, j) * angle.cos() + c(Map::waves + 2 * k - 1, j) * angle.sin();
+      }
+    }
+    Map(make_frame<float>({"coordinates"}, {slices}), c).apply(x);
+    CHECK(relative_error(x.cast<double>(), expected.matrix()) < 1e-5);
+  }
+}
+
+TEST_CASE("Frames are orthonormal, and lift is the adjoint of project") {
+  const Batch<float> data = Noise{3}.batch<float>(200, 60);
+  const Frames<float> frames{make_frame<float>({"cosine"}, {3, 4, 5}), make_frame<float>({"cosine"}, {2, 30}),
+                             make_frame<float>({"coordinates"}, {60}),
+                             make_frame<float>({"axes", random_axes<float>(60, 60, {})}, {60}),
+                             make_frame<float>({"axes", principal_axes<float>(data, 7)}, {60})};
+  for (const auto& frame : frames) {
+    const Batch<float> matrix = slices_of(*frame, Batch<float>(Batch<float>::Identity(60, 60)));
+    Batch<float> y = Batch<float>::Identity(frame->slices(), frame->slices());
+    CHECK(relative_error(matrix.transpose().lazyProduct(matrix), y) < 1e-5);
+    Batch<float> lifted = Batch<float>::Ones(frame->slices(), 60);
+    frame->lift(y, lifted);
+    CHECK(relative_error((lifted.array() - 1).matrix(), matrix.transpose()) < 1e-5);
+  }
+}
+
+TEST_CASE("The cosine frame turns a cosine into one slice") {
+  Batch<double> x = Batch<double>::Zero(1, 2 * 6 * 10);
+  for (Index row = 0; row < 6; ++row) {
+    for (Index column = 0; column < 10; ++column) {
+      x(0, 60 + 10 * row + column) =
+          std::cos(M_PI * 2 * (row + 0.5) / 6) * std::cos(M_PI * 7 * (column + 0.5) / 10);
+    }
+  }
+  CHECK(std::abs(slices_of(fft::CosineFrame<double>(Shape{2, 6, 10}), x)(0, 60 + 27) - x.norm()) < 1e-12);
+}
+
+TEST_CASE("The randomised principal axes are those of the covariance") {
+  const Batch<float> axes = random_axes<float>(3, 300, {});
+  const Batch<float> x =
+      (Noise{1}.batch<float>(2000, 3) * Eigen::Vector3f(9, 5, 3).asDiagonal()).lazyProduct(axes) +
+      0.3F * Noise{2}.batch<float>(2000, 300);
+  CHECK(principal_axes<float>(x, 3).lazyProduct(axes.transpose()).diagonal().cwiseAbs().minCoeff() > 0.99);
+}
+
+TEST_CASE("Patch filters lift their own responses back to the image") {
+  for (const Layout layout : {Layout{3, 9, 8}, Layout{2, 1, 70}}) {
+    for (const auto& [side, dilation] : TextureBins<float>::patches) {
+      const PatchFilters<float> filters(layout, side, dilation);
+      const Batch<float> x = Noise{1}.batch<float>(1, layout.dimension());
+      Batch<float> lifted = 0 * x;
+      auto work = filters.work();
+      filters.project(x.data(), work);
+      filters.lift(work, lifted.data());
+      CHECK(relative_error(lifted, x) < 1e-5);
+    }
+  }
+}
+
+TEST_CASE("A sketch gives the closed-form ChF of each slice at any level") {
+  const auto mixture = testing::example_mixture<float>("plane");
+  const Sketch<float> sketch = make_sketch(mixture.draw(200000));
+  const SliceSketch<float>& slices = sketch.slices[0];
+  const Batch<double> axis = slices.frame->record().values.row(1).cast<double>();
+  for (const Level level : {Level{1, 0}, Level{0.9, 0.3}}) {
+    const double variance = slices.variance_at(level)[1];
+    for (const double radius : {0.03, 0.7, 2.9, 4.2}) {
+      const auto clean = [&](const Batch<double>& u) {
+        return testing::mixture_chf(mixture.components(), u);
+      };
+      const std::complex<double> expected =
+          forward_chf(clean, Batch<double>(radius / std::sqrt(variance) * axis), level)[0] *
+          std::polar(1.0, -radius * level.alpha * slices.mean[1] / std::sqrt(variance));
+      CHECK(std::abs(slices.target(1, radius, level.alpha * level.alpha * slices.variance[1] / variance) -
+                     expected) < 0.006);
+    }
+  }
+}
+
+TEST_CASE("A sketch streams: it never asks for all its data at once") {
+  Index largest = 0;
+  const auto read = [&](Index first, Index rows) -> Batch<float> {
+    largest = std::max(largest, rows);
+    return 3 * Noise{4}.batch<float>(rows, 2, first).array() + 50;
+  };
+  const Sketch<float> sketch =
+      make_sketch(Source<float>{600000, {2}, read}, {.frames = {make_frame<float>({"coordinates"}, {2})}});
+  CHECK(largest < 150000);
+  CHECK(sketch.count == 600000 - 4096);
+  CHECK((sketch.slices[0].mean - 50).abs().maxCoeff() < 0.02);
+  CHECK((sketch.slices[0].variance - 9).abs().maxCoeff() < 0.06);
+  CHECK(sketch.slices[0].excess_kurtosis.abs().maxCoeff() < 0.03);
+}
+
+TEST_CASE("Draws of the clusters match the noised data, and their denoiser is nearly the exact one") {
+  const auto mixture = testing::example_mixture<float>("d32");
+  const Sketch<float> sketch = make_sketch(mixture.draw(20000));
+  const Level level{0.8, 0.6};
+  Batch<float> x = Noise{1}.batch<float>(20000, 32);
+  sketch.clusters.draw(x, level);
+  const Batch<float> u = 0.25F * Noise{2}.batch<float>(128, 32);
+  const ChfValues exact =
+      forward_chf([&](const Batch<double>& at) { return testing::mixture_chf(mixture.components(), at); },
+                  Batch<double>(u.cast<double>()), level);
+  CHECK(chf_distance(x, u, exact) < 3 * (1.0 / 20000 + 1.0 / 16000));
+
+  const Batch<float> clean = mixture.draw(500, 5);
+  const Batch<float> noisy = clean + 0.75F * Noise{3}.batch<float>(500, 32);
+  CHECK((sketch.clusters.denoise(noisy, 0.75) - clean).squaredNorm() <
+        1.05 * (mixture.model().denoise(noisy, Level{1, 0.75}) - clean).squaredNorm());
+}
+
+TEST_CASE("Texture maps restore a flat background, and leave right images alone") {
+  const auto images = [](std::uint64_t seed) -> Batch<float> {
+    return Noise{seed}.batch<float>(1024, 100).cwiseMax(0);
+  };
+  Sketch<float> sketch = make_sketch(images(1), {1, 10, 10});
+  sketch.slices.clear();
+  Batch<float> right = images(2);
+  CHECK(project(sketch, right, Level{}).empty());
+
+  const auto speckled = [&](std::uint64_t seed) -> Batch<float> {
+    return images(seed) + 0.2F * Noise{seed + 10}.batch<float>(1024, 100);
+  };
+  Batch<float> fitted = speckled(3);
+  const Correction<float> correction = project(sketch, fitted, Level{});
+  Batch<float> fresh = speckled(4);
+  const auto flat_share = [](const Batch<float>& x) {
+    return (x.array().abs() < 0.01F).cast<double>().mean();
+  };
+  CHECK(flat_share(fresh) < 0.05);
+  correction.apply(fresh);
+  CHECK(std::abs(flat_share(fresh) - 0.5) < 0.03);
+}
+
+}  // namespace sliced_tests
