@@ -125,6 +125,7 @@ struct Fashion {
 
 Fashion& fashion() {
   static Fashion shared;
+  require(!shared.calibration.corrections.back().texture.empty(), "the timing must include the texture maps");
   return shared;
 }
 

@@ -1,0 +1,105 @@
+"""The peers' side of each timing: the same work in chunked PyTorch, and diffusers' schedulers."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import diffusers
+import torch
+from torch import Tensor
+
+Work = Callable[[], object]
+Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def variants(build: Callable[[Wrap, int], Work], compile_too: bool) -> Iterator[Work]:
+    """Eager at three chunk sizes, and compiled. The driver keeps the fastest."""
+    for values in (1 << 16, 1 << 18, 1 << 20):
+        yield build(lambda kernel: kernel, values)
+    if compile_too:
+        torch.compiler.reset()
+        yield build(lambda kernel: torch.compile(kernel, dynamic=False), 1 << 20)
+
+
+def dense(gradient: bool, dtype: torch.dtype, rows: int, dimension: int, count: int) -> Callable[[Wrap, int], Work]:
+    x = torch.randn(rows, dimension, dtype=dtype)
+    u = torch.randn(dimension, count, dtype=dtype) / dimension**0.5
+
+    def sums(part: Tensor) -> Tensor:
+        phases = part @ u
+        return torch.stack([phases.cos().sum(0), phases.sin().sum(0)])
+
+    def pull(part: Tensor, residual: Tensor) -> Tensor:
+        phases = part @ u
+        return (residual[1] * phases.cos() - residual[0] * phases.sin()) @ u.T
+
+    def build(wrap: Wrap, values: int) -> Work:
+        first, second, parts = wrap(sums), wrap(pull), x.split(values // count)
+
+        def work() -> object:
+            residual = sum(first(part) for part in parts) / rows
+            return torch.cat([second(part, residual) for part in parts]) if gradient else residual
+
+        return work
+
+    return build
+
+
+def waves(angle: Tensor, count: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """exp(i k angle) for k = 1 to count, by complex multiplication."""
+    c, s = first_c, first_s = angle.cos(), angle.sin()
+    for _ in range(count):
+        yield c, s
+        c, s = c * first_c - s * first_s, c * first_s + s * first_c
+
+
+def sliced(kind: str, rows: int, dimension: int) -> Callable[[Wrap, int], Work]:
+    """The passes over the data. The peer is spared the small solve for each slice that ends a fit."""
+    slices = min(dimension, 64)
+    x, axes = torch.randn(rows, dimension), torch.linalg.qr(torch.randn(dimension, slices))[0]
+    c = 1e-6 * torch.randn(16, slices)
+
+    def moments(part: Tensor) -> Tensor:
+        z = part @ axes - c[0]
+        return torch.stack([z.sum(0), (z * z).sum(0)])
+
+    def sketch(part: Tensor) -> Tensor:
+        z = (part @ axes - c[0]) * (1 + c[1])
+        return torch.stack([term.sum(0) for pair in waves(z / 15, 63) for term in pair])
+
+    def fit(part: Tensor) -> Tensor:
+        z = (part @ axes - c[0]) * (1 + c[1])
+        terms = [term for pair in waves(0.7 * z, 12) for term in pair]
+        return torch.stack([t.sum(0) for t in (*terms, *(p * t for p in (z, z * z) for t in (z * z, *terms[:12])))])
+
+    def replay(part: Tensor) -> Tensor:
+        t = part @ axes - c[0]
+        move = c[2] + c[3] * t
+        for k, (cos, sin) in enumerate(waves(t * (1 + c[1]), 6)):
+            move = move + c[4 + 2 * k] * cos + c[5 + 2 * k] * sin
+        return part.addmm_(move, axes.T)
+
+    def build(wrap: Wrap, values: int) -> Work:
+        kernels = {"sketch": [moments, sketch], "fit": [moments, fit], "replay": [replay]}[kind]
+        passes, parts = [wrap(kernel) for kernel in kernels], x.split(values // slices)
+        return lambda: [[kernel(part) for part in parts] for kernel in passes]
+
+    return build
+
+
+def step(solver: str, dtype: torch.dtype, rows: int, dimension: int) -> Work:
+    scheduler: Any = {
+        "ddpm": lambda: diffusers.DDPMScheduler(clip_sample=False),
+        "dpmpp-2m-sde": lambda: diffusers.DPMSolverMultistepScheduler(algorithm_type="sde-dpmsolver++"),
+        "unipc-2": diffusers.UniPCMultistepScheduler,
+    }[solver]()
+    shape = (rows, 3, 32, 32) if dimension == 3072 else (rows, 4, 64, 64)
+    x, output = torch.randn(shape, dtype=dtype), torch.randn(shape, dtype=dtype)
+    times: list[Tensor] = []
+
+    def work() -> object:
+        if not times:
+            scheduler.set_timesteps(500)
+            times.extend(scheduler.timesteps.flip(0))
+        return scheduler.step(output, times.pop(), x)
+
+    return work
