@@ -7,8 +7,8 @@
 #include <exception>
 #include <vector>
 
+#include "chardiff/condition/blur.hpp"
 #include "chardiff/condition/posterior.hpp"
-#include "chardiff/fft/blur.hpp"
 #include "chardiff/io/npy.hpp"
 #include "chardiff/io/picture.hpp"
 #include "chardiff/onnx/model.hpp"

@@ -4,8 +4,8 @@
 #include <optional>
 #include <type_traits>
 
+#include "chardiff/condition/blur.hpp"
 #include "chardiff/condition/posterior.hpp"
-#include "chardiff/fft/blur.hpp"
 #include "chardiff/io/npy.hpp"
 
 #ifdef CHARDIFF_WITH_ONNX

@@ -15,7 +15,7 @@ using namespace chardiff;
 const io::Path& store(const std::uint8_t* data, std::size_t size) {
   static const io::Path path = "input";  // In the scratch folder that the script runs us in.
   std::filesystem::remove(path);         // Truncating would wait for the disk.
-  std::ofstream(path, std::ios::binary) << io::bytes_of(data, size);
+  std::ofstream(path, std::ios::binary) << bytes_of(data, size);
   return path;
 }
 
@@ -88,7 +88,7 @@ std::string rewritten(const io::Path& path, unsigned seed) {
 extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t most,
                                                unsigned seed) {
   try {
-    if (seed % 4 != 0 && io::bytes_of(data, size).find("__metadata__") != std::string_view::npos)
+    if (seed % 4 != 0 && bytes_of(data, size).find("__metadata__") != std::string_view::npos)
       return rewritten(store(data, size), seed).copy(reinterpret_cast<char*>(data), most);
   } catch (const Error&) {  // What cannot be read is changed byte by byte.
   }
@@ -97,7 +97,7 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   try {
-    fuzz::use(store(data, size), io::bytes_of(data, size));
+    fuzz::use(store(data, size), bytes_of(data, size));
   } catch (const Error&) {  // Refusal is the right answer to most inputs.
   }
   return 0;

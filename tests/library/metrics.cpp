@@ -1,5 +1,5 @@
-#include "chardiff/fft/density.hpp"
 #include "chardiff/guide/gradient.hpp"
+#include "chardiff/metric/density.hpp"
 #include "chardiff/metric/drift.hpp"
 #include "chardiff/metric/features.hpp"
 #include "chardiff/metric/two_sample.hpp"
@@ -60,6 +60,8 @@ TEST_CASE("The two-sample test is calibrated, and sees a difference that moments
     over_chance += test.distance / test.chance / runs;
   }
   CHECK(small <= 20);
+  const Batch<float> constant = Batch<float>::Ones(300, 2);
+  CHECK(two_sample_test(constant, constant.topRows(70)).p_value == 1);
   CHECK(std::abs(mean - 0.5) < 0.1);
   CHECK(std::abs(over_chance - 1) < 0.15);
   CHECK(

@@ -82,8 +82,7 @@ TEST_CASE("A .npy that cannot be used is refused by its cause") {
     CHECK_REFUSED(read(npy(descr, "(1,)", zeros(4))), "element type");
 
   const float nan = std::numeric_limits<float>::quiet_NaN();
-  io::NpyReader spoilt(
-      folder.write("nan.npy", npy("'<f4'", "(3, 2)", text(zeros(5), io::bytes_of(&nan, 1)))));
+  io::NpyReader spoilt(folder.write("nan.npy", npy("'<f4'", "(3, 2)", text(zeros(5), bytes_of(&nan, 1)))));
   CHECK_REFUSED(spoilt.read<float>(2, 1), "nan.npy: the data is not finite: nan in sample 2, coordinate 1");
 }
 

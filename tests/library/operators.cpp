@@ -1,5 +1,5 @@
+#include "chardiff/condition/blur.hpp"
 #include "chardiff/condition/observation.hpp"
-#include "chardiff/fft/blur.hpp"
 #include "support/check.hpp"
 
 namespace operators {

@@ -1,5 +1,5 @@
+#include "chardiff/condition/blur.hpp"
 #include "chardiff/condition/posterior.hpp"
-#include "chardiff/fft/blur.hpp"
 #include "chardiff/io/npy.hpp"
 #include "chardiff/onnx/model.hpp"
 #include "support/quality.hpp"

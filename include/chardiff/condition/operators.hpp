@@ -106,7 +106,7 @@ class Mask : public detail::OperatorBase {
  private:
   Mask(std::vector<Index> kept, const Shape& shape)
       : OperatorBase(shape, std::ssize(kept),
-                     "mask " + io::Fingerprint().add(io::bytes_of(kept.data(), kept.size())).hex()),
+                     "mask " + Fingerprint().add(bytes_of(kept.data(), kept.size())).hex()),
         kept_(std::move(kept)) {}
 
   static std::vector<Index> kept(const Shape& shape, ConstView<Scalar> keep) {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "chardiff/io/file.hpp"
+#include "chardiff/core/fingerprint.hpp"
 #include "chardiff/model/model.hpp"
 
 // What every kind of condition shares: its name, and how its rows are dealt out to samples.
@@ -12,10 +12,7 @@ namespace chardiff::detail {
 template <class Matrix>
 std::string hash_values(const Matrix& values) {
   const Batch<float> rounded = values.template cast<float>().array() + 0.0F;  // Adding 0 turns -0 into 0.
-  return io::Fingerprint()
-      .add(text(rounded.cols(), ' '))
-      .add(io::bytes_of(rounded.data(), rounded.size()))
-      .hex();
+  return Fingerprint().add(text(rounded.cols(), ' ')).add(bytes_of(rounded.data(), rounded.size())).hex();
 }
 
 /// A model's options with one more condition in their name.

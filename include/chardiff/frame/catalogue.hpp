@@ -9,7 +9,7 @@
 #include "chardiff/frame/principal.hpp"
 
 #ifdef CHARDIFF_WITH_FFT
-#include "chardiff/fft/cosine.hpp"
+#include "chardiff/frame/cosine.hpp"
 #endif
 
 namespace chardiff {

@@ -84,7 +84,7 @@ TwoSampleTest two_sample_test(const A& a, const B& b, const TwoSampleOptions& op
   };
   std::vector<Index> identity(parts.size());
   std::iota(identity.begin(), identity.end(), 0);
-  const double observed = split(identity) * (1 - 1e-9);  // Ties count as at least as large.
+  const double observed = split(identity) * (1 - 1e-9) - 1e-12;  // Ties count as at least as large.
   double as_large = 1;
   for (std::uint32_t i = 0; i < static_cast<std::uint32_t>(options.permutations); ++i) {
     as_large += split(detail::shuffled(static_cast<Index>(parts.size()),

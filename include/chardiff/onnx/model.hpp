@@ -14,7 +14,7 @@ namespace detail {
 
 /// A hash of the graph, and of the weights that optimum and PyTorch write beside a large one.
 inline std::string file_id(const io::Path& path) {
-  io::Fingerprint hash;
+  Fingerprint hash;
   for (const io::Path& part :
        {path, io::Path(path) += "_data", io::Path(path) += ".data", path.parent_path() / "weights.pb"}) {
     if (!exists(part)) continue;
