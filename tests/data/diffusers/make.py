@@ -42,7 +42,7 @@ BETAS: list[Config] = [
 ]
 TABLE: list[list[Config]] = [
     BETAS,
-    each("prediction_type", "v_prediction", "v_prediction", "sample") + [ZERO_SNR],
+    [*each("prediction_type", "v_prediction", "v_prediction", "sample"), ZERO_SNR],
     each("timestep_spacing", "linspace", "leading", "trailing"),
     each("steps_offset", 1),
 ]

@@ -17,5 +17,5 @@ forms = {
     "version-3": (x.astype("<f4"), (3, 0)),
 }
 for name, (array, version) in forms.items():
-    with open(Path(__file__).parent / f"{name}.npy", "wb") as file:
+    with Path(__file__).with_name(f"{name}.npy").open("wb") as file:
         np.lib.format.write_array(file, array, version)
