@@ -1,0 +1,74 @@
+"""Diffusion sampling, measured and corrected with characteristic functions.
+
+For diffusers pipelines, import `chardiff.diffusers`.
+"""
+
+from importlib.metadata import version
+
+from ._calibration import Calibration, calibrate
+from ._core import (
+    Error,
+    Gradient,
+    Grid,
+    Level,
+    Query,
+    Schedule,
+    Score,
+    Solver,
+    Validation,
+    set_thread_count,
+    thread_count,
+)
+from ._measures import (
+    PrecisionRecall,
+    TwoSampleTest,
+    chf_distance,
+    chf_distance_gradient,
+    ecf,
+    frechet_distance,
+    precision_recall,
+    sliced_wasserstein,
+    two_sample_test,
+)
+from ._mixture import Mixture
+from ._model import Model
+from ._sampling import Drift, Progress, drift, invert, sample
+from ._sketch import Sketch, sketch
+from ._stepper import Stepper
+
+__version__ = version("chardiff")
+
+__all__ = [
+    "Calibration",
+    "Drift",
+    "Error",
+    "Gradient",
+    "Grid",
+    "Level",
+    "Mixture",
+    "Model",
+    "PrecisionRecall",
+    "Progress",
+    "Query",
+    "Schedule",
+    "Score",
+    "Sketch",
+    "Solver",
+    "Stepper",
+    "TwoSampleTest",
+    "Validation",
+    "calibrate",
+    "chf_distance",
+    "chf_distance_gradient",
+    "drift",
+    "ecf",
+    "frechet_distance",
+    "invert",
+    "precision_recall",
+    "sample",
+    "set_thread_count",
+    "sketch",
+    "sliced_wasserstein",
+    "thread_count",
+    "two_sample_test",
+]

@@ -1,0 +1,132 @@
+"""Turns what users pass into what the extension takes: contiguous float matrices, and whole numbers."""
+
+from __future__ import annotations
+
+import math
+import operator
+import os
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from . import _core
+from ._core import Error
+
+if TYPE_CHECKING:
+    from ._core import _Engine
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Precision: TypeAlias = np.dtype[np.floating[Any]]
+FilePath: TypeAlias = str | os.PathLike[str]
+Shape: TypeAlias = tuple[int, ...]
+
+FLOAT32: Precision = np.dtype(np.float32)
+FLOAT64: Precision = np.dtype(np.float64)
+
+
+def precision(dtype: DTypeLike) -> Precision:
+    for known in (FLOAT32, FLOAT64):
+        if np.dtype(dtype) == known:
+            return known
+    raise Error(f"dtype must be float32 or float64, got {np.dtype(dtype)}")
+
+
+def engine(dtype: Precision) -> _Engine:
+    """The half of the extension that computes in this precision."""
+    return _core.float32 if dtype == FLOAT32 else _core.float64
+
+
+def whole(value: int, name: str, least: int = 0, bits: int = 62) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, got {value!r}") from None
+    if not least <= number < 2**bits:
+        raise Error(f"{name} must be at least {least} and below 2^{bits}, got {number}")
+    return number
+
+
+def whole_seed(seed: int) -> int:
+    return whole(seed, "seed", bits=64)
+
+
+def is_tensor(value: object) -> bool:
+    # Whoever holds a tensor has imported torch, and nobody else should have to.
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def as_array(value: Any, what: str) -> NDArray[Any]:
+    """An array of numbers, which shares the memory of an array or a CPU tensor."""
+    if is_tensor(value):
+        value = value.detach().cpu().resolve_conj().resolve_neg()
+        if value.is_floating_point() and value.element_size() < 4:
+            value = value.float()  # NumPy has no bfloat16.
+        value = value.numpy()
+    if np.ma.is_masked(value):
+        raise Error(f"{what} has masked entries; fill or drop them")
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise Error(f"{what} is not a rectangular array: {error}") from None
+    if array.dtype.kind not in "biufc":
+        found = type(value).__name__ if array.ndim == 0 else f"an array of {array.dtype}"
+        raise Error(f"{what} must be an array of numbers, got {found}")
+    return array
+
+
+def as_floats(value: ArrayLike, what: str, dtype: Precision | None = None) -> Floats:
+    """A contiguous array, copied only if it must be. By default, of the float type that holds its values."""
+    array = as_array(value, what)
+    if array.dtype.kind == "c":
+        raise Error(f"{what} must be real, got {array.dtype}")
+    if dtype is None:
+        dtype = FLOAT32 if np.can_cast(array.dtype, FLOAT32) else FLOAT64
+    return np.require(array, dtype, ["C", "A"])
+
+
+def rows(array: Floats, what: str) -> Floats:
+    """A view with one sample in each row."""
+    if array.ndim < 2:
+        raise Error(f"{what} must have shape (N, d) or (N, C, H, W), got {array.shape}")
+    return array.reshape(len(array), math.prod(array.shape[1:]))
+
+
+def rows_of_shape(array: Floats, shape: Shape, what: str) -> Floats:
+    """The same for samples that must have this shape, or be its flattening."""
+    flat = rows(array, what)
+    if flat.shape[1] != math.prod(shape) or not _same_axes(array.shape[1:], shape):
+        raise Error(f"{what} has shape {array.shape}, expected {(len(array), *shape)}")
+    return flat
+
+
+def _same_axes(first: Sequence[int], second: Sequence[int]) -> bool:
+    first, second = ([side for side in shape if side != 1] for shape in (first, second))
+    return min(len(first), len(second)) < 2 or first == second
+
+
+def pair(first: ArrayLike, second: ArrayLike, names: tuple[str, str]) -> tuple[Floats, Floats]:
+    """Two sets of rows of one shape, in the wider of their precisions."""
+    a, b = as_floats(first, names[0]), as_floats(second, names[1])
+    dtype = precision(np.promote_types(a.dtype, b.dtype))
+    return rows(a.astype(dtype, copy=False), names[0]), rows_of_shape(
+        b.astype(dtype, copy=False), a.shape[1:], names[1]
+    )
+
+
+def in_place(value: Any, what: str) -> Floats:
+    """A view through which the caller's own buffer is changed. A conversion would lose the change."""
+    if is_tensor(value):
+        if value.device.type != "cpu" or value.requires_grad or value.element_size() < 4:
+            raise Error(
+                f"{what} is changed in place, so it must be a float32 or float64 CPU tensor without grad"
+            )
+        value = value.numpy()
+    if not isinstance(value, np.ndarray) or value.dtype not in (FLOAT32, FLOAT64):
+        raise Error(f"{what} is changed in place, so it must be a float32 or float64 array or tensor")
+    if not (value.flags.c_contiguous and value.flags.aligned and value.flags.writeable):
+        raise Error(f"{what} is changed in place, so it must be contiguous and writable")
+    return np.asarray(value)

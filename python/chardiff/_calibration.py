@@ -1,0 +1,118 @@
+"""Fitting the maps that correct a sampler, and replaying them in the caller's own loop."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from . import _arrays
+from ._arrays import FilePath, Precision, Shape
+from ._core import Grid, Solver, Validation
+from ._model import Model, require_model
+from ._sampler import as_grid, as_solver, step_count
+from ._sketch import Sketch
+from ._stored import Reporter, Stored
+
+if TYPE_CHECKING:
+    from ._core import _Calibration
+
+
+class Calibration(Stored["_Calibration"]):
+    """Maps that correct one model, condition, solver and grid. Each is a fixed function of one sample.
+
+    Make one with `calibrate` or `Calibration.load`, and pass it to `sample`.
+    """
+
+    @classmethod
+    def load(cls, path: FilePath, dtype: DTypeLike = np.float32) -> Calibration:
+        """Reads a file of either precision into this one."""
+        dtype = _arrays.precision(dtype)
+        return cls(cls._read(path, dtype), dtype)
+
+    @staticmethod
+    def _read(path: FilePath, dtype: Precision) -> _Calibration:
+        return _arrays.engine(dtype).load_calibration(path)
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self._native.model.shape)
+
+    @property
+    def solver(self) -> Solver:
+        return self._native.sampler.solver
+
+    @property
+    def grid(self) -> Grid:
+        return self._native.sampler.grid
+
+    @property
+    def validation(self) -> Validation:
+        return self._native.validation
+
+    @property
+    def model_evaluations(self) -> int:
+        """The one-time cost: samples times model calls, over all stages."""
+        return self._native.model_evaluations
+
+    @property
+    def has_clusters(self) -> bool:
+        """Whether runs start part-way, from the sketch's clusters. Only if `calibrate` chose the grid."""
+        return self._native.has_clusters
+
+    def start(self, noise: ArrayLike) -> None:
+        """In your own loop: turns unit normal noise into the first state, in place."""
+        x = _arrays.in_place(noise, "the noise")
+        self._as(x.dtype).start(_arrays.rows_of_shape(x, self.shape, "the noise"))
+
+    def apply(self, x: ArrayLike, step: int) -> None:
+        """In your own loop: moves x, in place, after the solver's update in this step, counted from 0."""
+        x = _arrays.in_place(x, "x")
+        self._as(x.dtype).apply(
+            _arrays.rows_of_shape(x, self.shape, "x"), _arrays.whole(step, "step", bits=31)
+        )
+
+
+def calibrate(
+    model: Model,
+    sketch: Sketch | None = None,
+    *,
+    steps: int | None = None,
+    solver: Solver | str | None = None,
+    grid: Grid | str | None = None,
+    count: int | None = None,
+    batch: int | None = None,
+    seed: int = 0,
+    validate: bool = True,
+    progress: Reporter | None = None,
+) -> Calibration:
+    """Projects one batch onto the sketch at every level, keeps the maps, and validates them on fresh noise.
+
+    A solver or a grid that is left out is chosen by small trials.
+
+    Args:
+        sketch: Of the data. By default, of a long run of the model itself.
+        count: The size of the batch: by default 4,096, and up to 65,536 in few dimensions.
+        batch: The most samples that the model is given at once.
+        progress: Told each stage and the share of it that is done.
+    """
+    require_model(model)
+    if sketch is not None and not isinstance(sketch, Sketch):
+        raise TypeError(
+            f"expected a Sketch, got {type(sketch).__name__}: make one with chardiff.sketch(data)"
+        )
+    steps = step_count(steps, grid)
+    native = _arrays.engine(model.dtype).calibrate(
+        model._build(),
+        None if sketch is None else sketch._as(model.dtype),
+        steps,
+        None if solver is None else as_solver(solver),
+        None if grid is None else as_grid(model, steps, grid),
+        0 if count is None else _arrays.whole(count, "count", 1),
+        0 if batch is None else _arrays.whole(batch, "batch", 1),
+        _arrays.whole_seed(seed),
+        bool(validate),
+        progress,
+    )
+    return Calibration(native, model.dtype)

@@ -1,0 +1,169 @@
+"""Models made from Python callables."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from . import _arrays
+from ._arrays import Floats, Precision, Shape
+from ._core import Error, Level, ModelOptions, Query, Schedule
+
+if TYPE_CHECKING:
+    import torch
+
+    from ._core import _Model
+
+Prediction: TypeAlias = Literal["noise", "score", "x0", "v", "flow"]
+
+
+class Model:
+    """A denoiser, made from any callable `predict(x, level)`.
+
+    x has shape (N, *shape), and is the callable's to keep or change. The result may be an array or a tensor.
+
+    Args:
+        shape: Of one sample.
+        predicts: What the result stands for.
+        schedule: By default DDPM's linear schedule of 1000 timesteps.
+        dtype: float32 or float64: the precision of x, and of every run with this model.
+        device: If given, x is a torch tensor on this device, and `predict` runs without autograd.
+        batch: The most samples that the callable is given at once.
+        pullback: `(x, level, v)` gives v times the Jacobian of `predict`. By default a finite difference.
+        id: Names the weights. A calibration made for another id is refused.
+        condition: Names the class, prompt or observation. Likewise.
+        integer_time: The model takes only whole timesteps, so grids snap to them.
+        learned_variance: The result's first axis after N is twice as long: the prediction, then the variance.
+    """
+
+    def __init__(
+        self,
+        predict: Callable[[Any, Query], ArrayLike],
+        shape: int | Sequence[int],
+        *,
+        predicts: Prediction = "noise",
+        schedule: Schedule | None = None,
+        dtype: DTypeLike = np.float32,
+        device: str | torch.device | None = None,
+        batch: int | None = None,
+        pullback: Callable[[Any, Query, Any], ArrayLike] | None = None,
+        id: str = "",
+        condition: str = "",
+        integer_time: bool = False,
+        learned_variance: bool = False,
+    ) -> None:
+        if not callable(predict):
+            raise TypeError(f"predict must be callable, got {type(predict).__name__}")
+        sides = tuple(_arrays.whole(side, "each side of shape", 1) for side in np.atleast_1d(shape).tolist())
+        options = ModelOptions(
+            sides, predicts, schedule or Schedule.discrete(), id, condition, integer_time, learned_variance
+        )
+        caller = _Caller(sides, _arrays.precision(dtype), device)
+        most = None if batch is None else _arrays.whole(batch, "batch", 1)
+
+        def output(x: Floats, query: Query) -> Floats:
+            result = caller.without_grad(predict, caller.give(x), query)
+            shape = (2 * sides[0], *sides[1:]) if learned_variance else sides
+            return caller.take(result, shape, "the model's output")
+
+        def product(x: Floats, query: Query, v: Floats) -> Floats:
+            assert pullback is not None
+            result = pullback(caller.give(x), query, caller.give(v))
+            return caller.take(result, sides, "the model's Jacobian product")
+
+        def build() -> _Model:
+            model = _arrays.engine(caller.dtype).callable_model(
+                output, options, product if pullback else None
+            )
+            return model.chunked(most) if most else model
+
+        self._define(build, caller.dtype)
+
+    def _define(self, build: Callable[[], _Model], dtype: Precision) -> Model:
+        # The native model is built for each run. If it were kept, the garbage collector could not see
+        # through it to a callable that refers back to this model, and would never free the network.
+        self._build = build
+        self._dtype = dtype
+        self._options = build().options
+        return self
+
+    def _derive(self, change: Callable[[_Model], _Model]) -> Model:
+        return copy.copy(self)._define(lambda: change(self._build()), self.dtype)
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self._options.shape)
+
+    @property
+    def dtype(self) -> Precision:
+        return self._dtype
+
+    @property
+    def schedule(self) -> Schedule:
+        return self._options.schedule
+
+    @property
+    def id(self) -> str:
+        return self._options.id
+
+    @property
+    def condition(self) -> str:
+        return self._options.condition
+
+    def denoise(self, x: ArrayLike, level: Level) -> Floats:
+        """The estimate of x0 from a batch at a level, whatever the model predicts."""
+        return self._shaped(self._build().denoise(self._rows(x, "x"), level))
+
+    def clipped(self, limit: float = 1, quantile: float = 0) -> Model:
+        """With its estimate of x0 held within [-limit, limit], or dynamically thresholded at a quantile."""
+        return self._derive(lambda model: model.clipped(limit, quantile))
+
+    def classifier_free(self, unconditional: Model, scale: float, rescale: float = 0) -> Model:
+        """This conditional model under classifier-free guidance. A scale of 1 is no guidance."""
+        if unconditional.dtype != self.dtype:
+            raise Error(f"the two models are {self.dtype} and {unconditional.dtype}")
+        return self._derive(lambda model: model.classifier_free(unconditional._build(), scale, rescale))
+
+    def _rows(self, x: ArrayLike, what: str) -> Floats:
+        return _arrays.rows_of_shape(_arrays.as_floats(x, what, self.dtype), self.shape, what)
+
+    def _shaped(self, rows: Floats) -> Floats:
+        return rows.reshape(len(rows), *self.shape)
+
+
+def require_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"expected a chardiff.Model, got {type(model).__name__}: "
+            "wrap a callable as Model(predict, shape), or call a mixture's model()"
+        )
+
+
+class _Caller:
+    """Converts between the extension's rows and the arrays or tensors of a user's callable."""
+
+    def __init__(self, shape: Shape, dtype: Precision, device: str | torch.device | None) -> None:
+        self.shape, self.dtype, self.device = shape, dtype, device
+
+    def give(self, rows: Floats) -> Any:
+        x = rows.reshape(len(rows), *self.shape)
+        if self.device is None:
+            return x
+        import torch
+
+        return torch.from_numpy(x).to(self.device)
+
+    def take(self, result: ArrayLike, shape: Shape, what: str) -> Floats:
+        return _arrays.rows_of_shape(_arrays.as_floats(result, what, self.dtype), shape, what)
+
+    def without_grad(self, predict: Callable[[Any, Query], ArrayLike], x: Any, query: Query) -> ArrayLike:
+        if self.device is None:
+            return predict(x, query)
+        import torch
+
+        with torch.no_grad():
+            return predict(x, query)

@@ -1,0 +1,152 @@
+"""The library's sampling loop."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from numpy.typing import ArrayLike
+
+from . import _arrays
+from ._arrays import Floats
+from ._calibration import Calibration
+from ._core import Error, Gradient, Grid, Level, Sampler, Solver
+from ._model import Model, require_model
+from ._sampler import as_grid, as_solver, make_sampler, step_count
+
+
+class Progress(NamedTuple):
+    """What an observer sees after each step. The arrays are its own."""
+
+    step: int
+    level: Level
+    x: Floats
+    clean: Floats
+
+
+class Drift(NamedTuple):
+    """How far a batch had drifted when a step began. Perfect samples give about 1."""
+
+    level: Level
+    times_chance: float
+
+
+def sample(
+    model: Model,
+    count: int | None = None,
+    *,
+    steps: int | None = None,
+    solver: Solver | str | None = None,
+    grid: Grid | str | None = None,
+    calibration: Calibration | None = None,
+    guide: Gradient | None = None,
+    seed: int = 0,
+    first: int = 0,
+    start: ArrayLike | None = None,
+    data: ArrayLike | None = None,
+    observer: Callable[[Progress], object] | None = None,
+) -> Floats:
+    """Draws samples of shape (count, *model.shape), all in one batch.
+
+    By default with 20 steps of unipc-2 on the quadratic grid, or with the calibration's solver and grid.
+
+    Args:
+        count: May be left out if `start` or `data` is given.
+        first: The index of the first sample. Runs over consecutive ranges give the samples of one large run.
+        start: Unit normal noise to start from, in place of the seed's.
+        data: Clean data to start from, which is noised to the grid's first level. See `Grid.tail`.
+        observer: Called after each step. It may raise an exception to stop the run.
+    """
+    sampler = _sampler(model, steps, solver, grid, calibration, guide)
+    if count is None and start is None and data is None:
+        raise Error("count is required, unless start or data is given")
+
+    def given(rows: ArrayLike | None, what: str) -> Floats | None:
+        batch = None if rows is None else model._rows(rows, what)
+        if batch is not None and len(batch) == 0:
+            raise Error(f"{what} holds no samples")
+        return batch
+
+    def observe(step: int, level: Level, x: Floats, clean: Floats) -> None:
+        assert observer is not None
+        observer(Progress(step, level, model._shaped(x), model._shaped(clean)))
+
+    samples, _ = _arrays.engine(model.dtype).run(
+        model._build(),
+        sampler,
+        None if calibration is None else calibration._as(model.dtype),
+        guide,
+        0 if count is None else _arrays.whole(count, "count", 1),
+        _arrays.whole_seed(seed),
+        _arrays.whole(first, "first"),
+        given(start, "start"),
+        given(data, "data"),
+        None if observer is None else observe,
+        False,
+    )
+    return model._shaped(samples)
+
+
+def drift(
+    model: Model,
+    count: int,
+    *,
+    steps: int | None = None,
+    solver: Solver | str | None = None,
+    grid: Grid | str | None = None,
+    calibration: Calibration | None = None,
+    guide: Gradient | None = None,
+    seed: int = 0,
+) -> list[Drift]:
+    """Runs as `sample` does, and measures the drift at each step against the model's own score."""
+    sampler = _sampler(model, steps, solver, grid, calibration, guide)
+    maps = None if calibration is None else calibration._as(model.dtype)
+    count, seed = _arrays.whole(count, "count", 2), _arrays.whole_seed(seed)
+    run = _arrays.engine(model.dtype).run
+    _, drifts = run(model._build(), sampler, maps, guide, count, seed, 0, None, None, None, True)
+    return [Drift(*entry) for entry in drifts]
+
+
+def invert(
+    model: Model,
+    data: ArrayLike,
+    *,
+    steps: int | None = None,
+    solver: Solver | str | None = None,
+    grid: Grid | str | None = None,
+) -> Floats:
+    """The noise that, as `start` of the same deterministic run, gives `data` to within the solver's error."""
+    require_model(model)
+    sampler = make_sampler(model, steps, solver, grid)
+    return model._shaped(
+        _arrays.engine(model.dtype).invert(model._build(), sampler, model._rows(data, "data"))
+    )
+
+
+def _sampler(
+    model: Model,
+    steps: int | None,
+    solver: Solver | str | None,
+    grid: Grid | str | None,
+    calibration: Calibration | None,
+    guide: Gradient | None,
+) -> Sampler:
+    require_model(model)
+    if guide is not None and not isinstance(guide, Gradient):
+        raise TypeError(f"guide must be a chardiff.Gradient, got {type(guide).__name__}")
+    if calibration is None:
+        return make_sampler(model, steps, solver, grid)
+    if not isinstance(calibration, Calibration):
+        raise TypeError(f"expected a Calibration, got {type(calibration).__name__}: see Calibration.load")
+    if guide is not None:
+        raise Error("a calibration was fitted without another guide, and cannot be combined with one")
+    native = calibration._native
+    native.require_model(model._build().options)
+    steps = step_count(steps, grid, calibration.grid.steps)
+    if steps != calibration.grid.steps:
+        raise Error(f"the calibration is for {calibration.grid.steps} steps, not {steps}")
+    native.require_sampler(
+        Sampler(
+            calibration.solver if solver is None else as_solver(solver),
+            calibration.grid if grid is None or grid == calibration.grid else as_grid(model, steps, grid),
+        )
+    )
+    return native.sampler

@@ -1,0 +1,56 @@
+"""Summaries of data sets, for calibration."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from . import _arrays, _core
+from ._arrays import FLOAT32, FilePath, Precision, Shape
+from ._stored import Reporter, Stored
+
+if TYPE_CHECKING:
+    from ._core import _Sketch
+
+
+class Sketch(Stored["_Sketch"]):
+    """What calibration needs to know of a data set. Make one with `sketch` or `Sketch.load`."""
+
+    @classmethod
+    def load(cls, path: FilePath, dtype: DTypeLike = np.float32) -> Sketch:
+        """Reads a file of either precision into this one."""
+        dtype = _arrays.precision(dtype)
+        return cls(cls._read(path, dtype), dtype)
+
+    @staticmethod
+    def _read(path: FilePath, dtype: Precision) -> _Sketch:
+        return _arrays.engine(dtype).load_sketch(path)
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self._native.shape)
+
+    @property
+    def condition(self) -> str:
+        return self._native.condition
+
+
+def sketch(
+    data: ArrayLike | FilePath, *, condition: str = "", seed: int = 0, progress: Reporter | None = None
+) -> Sketch:
+    """Sketches samples of shape (N, d) or (N, C, H, W), on the scale on which the model generates them.
+
+    Args:
+        data: An array, or the path of a .npy file, which is then read in parts and in float32.
+        condition: What the data is conditioned on, in the words of the model's `condition`.
+        progress: Told each stage and the share of it that is done.
+    """
+    seed = _arrays.whole_seed(seed)
+    if isinstance(data, str | os.PathLike):
+        return Sketch(_core.float32.sketch_file(data, condition, seed, progress), FLOAT32)
+    x = _arrays.as_floats(data, "the data")
+    rows = _arrays.rows(x, "the data")
+    return Sketch(_arrays.engine(x.dtype).sketch_array(rows, x.shape[1:], condition, seed, progress), x.dtype)

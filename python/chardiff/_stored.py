@@ -1,0 +1,42 @@
+"""What sketches and calibrations share: a file format, and use in either precision."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Generic, Protocol, TypeAlias, TypeVar
+
+from ._arrays import FilePath, Precision
+
+Reporter: TypeAlias = Callable[[str, float], object]
+
+
+class Savable(Protocol):
+    def save(self, path: FilePath, /) -> None: ...
+
+
+Native = TypeVar("Native", bound=Savable)
+
+
+class Stored(Generic[Native]):
+    def __init__(self, native: Native, dtype: Precision) -> None:
+        self._native = native
+        self._versions = {dtype: native}
+
+    @staticmethod
+    def _read(path: FilePath, dtype: Precision) -> Native:
+        raise NotImplementedError
+
+    def save(self, path: FilePath) -> None:
+        """Writes a safetensors file that the command and the C++ library also read."""
+        self._native.save(path)
+
+    def _as(self, dtype: Precision) -> Native:
+        if dtype not in self._versions:
+            # The file reader is the library's one conversion between precisions.
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, "converted.safetensors")
+                self.save(path)
+                self._versions[dtype] = self._read(path, dtype)
+        return self._versions[dtype]

@@ -1,0 +1,141 @@
+"""Calibration of a diffusers UNet with its scheduler."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from .. import _calibration
+from .._arrays import whole
+from .._core import Error, Query
+from .._model import Model
+from .._sketch import Sketch
+from .._stored import Reporter
+from ._config import clipped_as, read_config, timesteps
+from ._scheduler import CalibratedScheduler
+
+
+def calibrate(
+    unet: torch.nn.Module,
+    scheduler: Any,
+    steps: int,
+    sketch: Sketch | None = None,
+    *,
+    choose: bool = False,
+    eta: float | None = None,
+    shape: Sequence[int] | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    unconditional: Mapping[str, Any] | None = None,
+    guidance_scale: float = 1,
+    guidance_rescale: float = 0,
+    condition: str | None = None,
+    count: int | None = None,
+    batch: int = 64,
+    seed: int = 0,
+    validate: bool = True,
+    progress: Reporter | None = None,
+) -> CalibratedScheduler:
+    """Calibrates the run that `scheduler` makes in this many steps, and returns a scheduler that replays it.
+
+    Args:
+        unet: Called as `unet(x, timestep, **inputs)`, on its own device and in its own dtype.
+        sketch: Of the training data, or of its latents. By default, of a long run of the UNet itself.
+        choose: Take only the schedule from `scheduler`, and choose the solver and the grid by small trials.
+        eta: DDIM's.
+        shape: Of one sample. By default from the UNet's config.
+        inputs: Further arguments of the UNet. Samples take the rows of each tensor in turn, over and over.
+        unconditional: The inputs that differ without the condition, for classifier-free guidance.
+        condition: A name for the inputs and their guidance, which must be the sketch's. By default a hash.
+        count: The samples to calibrate on: by default 4,096, and up to 65,536 in few dimensions.
+        batch: The most samples that the UNet is given at once.
+    """
+    if isinstance(scheduler, CalibratedScheduler):
+        scheduler = scheduler.scheduler
+    config = read_config(scheduler)
+    if (guidance_scale != 1) != (unconditional is not None):
+        raise Error("classifier-free guidance needs both unconditional and a guidance_scale other than 1")
+    if choose and eta is not None:
+        raise Error("eta belongs to the scheduler's own solver, and cannot be combined with choose")
+    sampler = None if choose else config.sampler(whole(steps, "steps", 1, bits=31), eta)
+    settings = getattr(unet, "config", {})
+
+    def network(given: Mapping[str, Any]) -> Model:
+        return Model(
+            _predictor(unet, given),
+            _sample_shape(settings) if shape is None else shape,
+            predicts=config.predicts,
+            schedule=config.schedule,
+            device=_first_weight(unet).device,
+            batch=batch,
+            condition=_fingerprint(given),
+            integer_time=getattr(settings, "time_embedding_type", None) == "learned",
+            learned_variance=config.learned_variance,
+        )
+
+    inputs = inputs or {}
+    model = network(inputs)
+    if unconditional is not None:
+        model = model.classifier_free(network({**inputs, **unconditional}), guidance_scale, guidance_rescale)
+    if condition is not None:
+        if inputs and not condition:
+            raise Error("condition must not be empty when the UNet has inputs")
+        model = model._derive(lambda native: native.with_condition(condition))
+    calibration = _calibration.calibrate(
+        clipped_as(config, model),
+        sketch,
+        steps=steps,
+        solver=sampler.solver if sampler else None,
+        grid=sampler.grid if sampler else None,
+        count=count,
+        batch=batch,
+        seed=seed,
+        validate=validate,
+        progress=progress,
+    )
+    return CalibratedScheduler(calibration, scheduler)
+
+
+def _sample_shape(settings: Any) -> tuple[int, ...]:
+    channels, size = getattr(settings, "in_channels", None), getattr(settings, "sample_size", None)
+    if channels is None or size is None:
+        raise Error("the UNet's config has no in_channels or sample_size; pass shape")
+    return (channels, size, size) if isinstance(size, int) else (channels, *size)
+
+
+def _first_weight(unet: torch.nn.Module) -> torch.Tensor:
+    """It gives the device and the dtype."""
+    tensors = (*unet.parameters(), *unet.buffers())
+    return next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
+
+
+def _map_tensors(value: Any, change: Callable[[torch.Tensor], Any]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _map_tensors(value[key], change) for key in sorted(value)}
+    if isinstance(value, list | tuple):
+        return [_map_tensors(item, change) for item in value]
+    return change(value) if isinstance(value, torch.Tensor) else value
+
+
+def _fingerprint(inputs: Mapping[str, Any]) -> str:
+    def digest(data: bytes) -> str:
+        return hashlib.sha256(data).hexdigest()[:16]
+
+    hashes = _map_tensors(inputs, lambda tensor: digest(tensor.detach().cpu().float().numpy().tobytes()))
+    return "inputs " + digest(repr(hashes).encode()) if inputs else ""
+
+
+def _predictor(unet: torch.nn.Module, inputs: Mapping[str, Any]) -> Callable[[torch.Tensor, Query], Any]:
+    weight = _first_weight(unet)
+
+    def predict(x: torch.Tensor, query: Query) -> Any:
+        def own_rows(tensor: torch.Tensor) -> torch.Tensor:
+            if tensor.ndim > 0:
+                tensor = tensor[torch.arange(query.first, query.first + len(x)) % len(tensor)]
+            return tensor.to(weight.device, weight.dtype if tensor.is_floating_point() else tensor.dtype)
+
+        time = timesteps([query])[0].to(weight.device)
+        output = unet(x.to(weight.dtype), time, **_map_tensors(inputs, own_rows))
+        return output if isinstance(output, torch.Tensor) else output[0]
+
+    return predict

@@ -1,0 +1,144 @@
+"""A scheduler that replays a calibration inside a diffusers pipeline."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+import torch
+from diffusers.configuration_utils import FrozenDict
+from diffusers.schedulers.scheduling_utils import SchedulerOutput
+from diffusers.utils.torch_utils import randn_tensor
+
+from .. import _arrays, _core
+from .._arrays import FLOAT32, Floats
+from .._calibration import Calibration
+from .._core import Error
+from .._model import Model
+from ._config import clipped_as, read_config, timesteps
+
+Generators = torch.Generator | list[torch.Generator] | None
+
+
+class CalibratedScheduler:
+    """Stands in for `scheduler` in a pipeline, and makes the calibration's run from noise.
+
+    The library's own solver takes the steps, because diffusers' UniPC would discard each correction and its
+    Euler classes hold the state on another scale. Assign it to `pipeline.scheduler`: the constructor of
+    DDIMPipeline replaces any scheduler that it is given.
+    """
+
+    def __init__(self, calibration: Calibration, scheduler: Any) -> None:
+        if isinstance(scheduler, CalibratedScheduler):
+            scheduler = scheduler.scheduler
+        self.calibration = calibration
+        self.scheduler: Any = scheduler
+        # diffusers quotes this key in a warning when it builds a plain scheduler from the config.
+        notice = "the calibration is lost unless the CalibratedScheduler is assigned to pipeline.scheduler"
+        self.config = FrozenDict({**scheduler.config, "chardiff": notice})
+        self._settings = read_config(scheduler)
+        calibration._native.require_model(self._model(_Exchange())._options)
+
+        calls = calibration._native.sampler.calls()
+        self.num_inference_steps = calibration.grid.steps
+        self.order = round(len(calls) / self.num_inference_steps)
+        # A pipeline gives a scheduler no way to change the state before the first model call. So a start
+        # from the clusters takes one more call, whose answer is not used.
+        self._lead_in = int(calibration.has_clusters)
+        self._times = timesteps(calls[: self._lead_in] + calls)
+        self.init_noise_sigma = 1.0 if self._lead_in else calibration.grid.start_scale
+        self.set_timesteps(self.num_inference_steps)
+
+    def set_timesteps(self, num_inference_steps: int, device: str | torch.device | None = None) -> None:
+        """Begins a run. Refuses any other number of steps than the calibration's."""
+        if num_inference_steps != self.num_inference_steps:
+            raise Error(
+                f"the calibration is for num_inference_steps={self.num_inference_steps}, "
+                f"not {num_inference_steps}"
+            )
+        self.timesteps = self._times.to(device, copy=True)
+        self._call = 0
+        self._exchange = _Exchange()
+        self._stepper = _core.float32.stepper(
+            self.calibration._native.sampler, "x0", 0, 0, self._exchange.noise
+        )
+
+    def scale_model_input(self, sample: torch.Tensor, timestep: object = None) -> torch.Tensor:
+        """The state is already what the model takes."""
+        return sample
+
+    def step(
+        self,
+        model_output: torch.Tensor,
+        timestep: float | torch.Tensor,
+        sample: torch.Tensor,
+        eta: float = 0,
+        use_clipped_model_output: bool | None = None,
+        generator: Generators = None,
+        return_dict: bool = True,
+    ) -> Any:
+        """The next state, on the device and in the dtype of `sample`. The CPU computes it in float32."""
+        self._require_next(timestep)
+        if eta not in (0, self.calibration.solver.settings.get("eta")) or use_clipped_model_output:
+            raise Error("eta and use_clipped_model_output cannot change the calibration's solver")
+        x = _arrays.as_floats(sample, "the sample", FLOAT32).copy()
+        if self._call < self._lead_in:
+            self.calibration.start(x)
+        else:
+            self._exchange.output, self._exchange.state, self._exchange.generator = (
+                model_output,
+                sample,
+                generator,
+            )
+            self._advance(x)
+        self._call += 1
+        result = torch.from_numpy(x).to(sample.device, sample.dtype)
+        return SchedulerOutput(prev_sample=result) if return_dict else (result,)
+
+    def add_noise(self, *arguments: object, **options: object) -> NoReturn:
+        raise Error("a calibration was fitted to runs from noise, and cannot start from an image")
+
+    def _require_next(self, timestep: float | torch.Tensor) -> None:
+        if self._call == len(self._times):
+            raise Error("the run has finished; call set_timesteps to begin another")
+        given, expected = float(torch.as_tensor(timestep).flatten()[0]), float(self._times[self._call])
+        if abs(given - expected) > 1e-3 * max(1, expected):
+            raise Error(
+                f"step expected timestep {expected:g}, got {given:g}: "
+                "a calibrated run takes all of scheduler.timesteps, in order"
+            )
+
+    def _advance(self, x: Floats) -> None:
+        rows = _arrays.rows_of_shape(x, self.calibration.shape, "the sample")
+        if self._stepper.advance_with(rows, self._model(self._exchange)._build()):
+            self.calibration.apply(x, self._stepper.step - 1)
+        if self._stepper.done:
+            x *= self.calibration.grid.end_scale
+        else:
+            self._stepper.prepare(rows)
+
+    def _model(self, exchange: _Exchange) -> Model:
+        """Answers with the pipeline's output, so that the library converts and clips it as in calibration."""
+        recorded = self.calibration._native.model
+        model = Model(
+            lambda x, level: exchange.output,
+            recorded.shape,
+            predicts=self._settings.predicts,
+            schedule=self._settings.schedule,
+            id=recorded.id,
+            condition=recorded.condition,
+            learned_variance=self._settings.learned_variance,
+        )
+        return clipped_as(self._settings, model)
+
+
+class _Exchange:
+    """What the pipeline passed to the latest `step`, for the solver to ask for."""
+
+    output: torch.Tensor
+    state: torch.Tensor
+    generator: Generators
+
+    def noise(self, step: int) -> Floats:
+        like = self.state
+        values = randn_tensor(like.shape, generator=self.generator, device=like.device, dtype=like.dtype)
+        return _arrays.rows(_arrays.as_floats(values, "the noise", FLOAT32), "the noise")

@@ -1,0 +1,103 @@
+#pragma once
+
+#include "bridge.hpp"
+#include "chardiff/calibrate/calibrate.hpp"
+#include "chardiff/io/calibration.hpp"
+#include "chardiff/io/sketch.hpp"
+
+namespace chardiff::python {
+
+/// Calls `progress`, which must outlive the job, and lets Ctrl-C through.
+inline Reporter reporter(const nb::object& progress) {
+  return [&progress](std::string_view stage, double share) {
+    check_signals();
+    const nb::gil_scoped_acquire gil;
+    if (!progress.is_none()) progress(std::string(stage), share);
+  };
+}
+
+template <class Scalar>
+Sketch<Scalar> sketch_of(const Source<Scalar>& source, const std::string& condition, std::uint64_t seed,
+                         const nb::object& progress) {
+  return released([&] {
+    return make_sketch(source, {.condition = condition, .seed = seed, .reporter = reporter(progress)});
+  });
+}
+
+template <class Scalar>
+void bind_sketch(nb::module_& module) {
+  using Self = Sketch<Scalar>;
+  const auto any = nb::arg();
+  const auto or_none = nb::arg().none();
+  const nb::call_guard<nb::gil_scoped_release> unlocked;
+  nb::class_<Self>(module, "Sketch")
+      .def_prop_ro("shape", [](const Self& sketch) { return sides(sketch.shape); })
+      .def_ro("condition", &Self::condition)
+      .def(
+          "save", [](const Self& sketch, const io::Path& path) { io::write_sketch(path, sketch); }, unlocked);
+  module.def(
+      "load_sketch", [](const io::Path& path) { return io::read_sketch<Scalar>(path); }, unlocked);
+  module.def(
+      "sketch_array",
+      [](const Array<const Scalar>& data, const std::vector<Index>& shape, const std::string& condition,
+         std::uint64_t seed, const nb::object& progress) {
+        return sketch_of(Source<Scalar>::of(view(data), Shape(shape.begin(), shape.end())), condition, seed,
+                         progress);
+      },
+      any, any, any, any, or_none);
+  module.def(
+      "sketch_file",
+      [](const io::Path& path, const std::string& condition, std::uint64_t seed, const nb::object& progress) {
+        return sketch_of(io::npy_source<Scalar>(path), condition, seed, progress);
+      },
+      any, any, any, or_none);
+}
+
+template <class Scalar>
+Calibration<Scalar> fit(const Model<Scalar>& model, const Sketch<Scalar>* sketch, int steps,
+                        const Solver* solver, const Grid* grid, Index count, Index batch, std::uint64_t seed,
+                        bool validate, const nb::object& progress) {
+  Request request(steps);
+  if (solver != nullptr) request.solver = *solver;
+  if (grid != nullptr) request.grid = *grid;
+  const CalibrateOptions options{count, batch, seed, validate, reporter(progress)};
+  return released([&] {
+    return sketch != nullptr ? calibrate(model, request, *sketch, options)
+                             : calibrate(model, request, options);
+  });
+}
+
+template <class Scalar>
+void bind_calibration(nb::module_& module) {
+  using Self = Calibration<Scalar>;
+  const auto any = nb::arg();
+  const auto or_none = nb::arg().none();
+  const nb::call_guard<nb::gil_scoped_release> unlocked;
+  nb::class_<Self>(module, "Calibration")
+      .def_ro("model", &Self::model)
+      .def_ro("sampler", &Self::sampler)
+      .def_ro("validation", &Self::validation)
+      .def_ro("model_evaluations", &Self::model_evaluations)
+      .def_prop_ro("has_clusters", [](const Self& self) { return self.clusters.has_value(); })
+      .def("require_model", &Self::require_model)
+      .def("require_sampler", &Self::require_sampler)
+      .def(
+          "start",
+          [](const Self& self, const Array<Scalar>& x) {
+            require_size(view(x), view(x).rows(), self.model.shape.dimension(), "the noise");
+            require_finite(view(x), "the noise");
+            self.start(view(x));
+          },
+          unlocked)
+      .def(
+          "apply", [](const Self& self, const Array<Scalar>& x, int step) { self.apply(view(x), step); },
+          unlocked)
+      .def(
+          "save", [](const Self& self, const io::Path& path) { io::write_calibration(path, self); },
+          unlocked);
+  module.def(
+      "load_calibration", [](const io::Path& path) { return io::read_calibration<Scalar>(path); }, unlocked);
+  module.def("calibrate", &fit<Scalar>, any, or_none, any, or_none, or_none, any, any, any, any, or_none);
+}
+
+}  // namespace chardiff::python

@@ -1,0 +1,210 @@
+// The extension module, and the types in it that are the same in both precisions.
+
+#include <nanobind/operators.h>
+#include <nanobind/stl/map.h>
+
+#include "bridge.hpp"
+#include "chardiff/calibrate/calibration.hpp"
+#include "chardiff/guide/gradient.hpp"
+#include "chardiff/io/diffusers.hpp"
+#include "chardiff/io/mixture.hpp"
+
+namespace chardiff::python {
+namespace {
+
+using namespace nb::literals;
+using Limits = std::optional<std::pair<double, double>>;
+
+Limits limits(const std::optional<Clipping>& clipping) {
+  return clipping ? Limits({clipping->range, clipping->quantile}) : std::nullopt;
+}
+
+void bind_levels(nb::module_& module) {
+  nb::class_<Level>(module, "Level", "A noise level: the state there is x = alpha x0 + sigma noise.")
+      .def_ro("alpha", &Level::alpha)
+      .def_ro("sigma", &Level::sigma)
+      .def_ro("time", &Level::time, "The model's timestep.")
+      .def_prop_ro("ratio", &Level::ratio, "sigma / alpha.")
+      .def(nb::self == nb::self)  // NOLINT(misc-redundant-expression)
+      .def("__repr__", [](const Level& level) {
+        return text("Level(alpha=", level.alpha, ", sigma=", level.sigma, ", time=", level.time, ")");
+      });
+  nb::class_<Query, Level>(module, "Query", "The level at which a model is called.")
+      .def_ro("first", &Query::first, "The index in the run of the batch's first sample.");
+
+  nb::class_<Schedule>(module, "Schedule", "The levels that a model was trained on.")
+      .def_static(
+          "discrete",
+          [](std::string_view betas, double start, double end, int timesteps, bool zero_terminal_snr) {
+            return Schedule::discrete({betas_names().parse(betas), start, end, timesteps, zero_terminal_snr});
+          },
+          "betas"_a = "linear", "beta_start"_a = 1e-4, "beta_end"_a = 0.02, "timesteps"_a = 1000,
+          "zero_terminal_snr"_a = false)
+      .def_static("from_betas", &Schedule::from_betas, "betas"_a, "zero_terminal_snr"_a = false)
+      .def_static(
+          "vp",
+          [](std::string_view betas, double least, double most) {
+            return Schedule::vp(betas_names().parse(betas), least, most);
+          },
+          "betas"_a = "linear", "beta_min"_a = 0.1, "beta_max"_a = 20.0)
+      .def_static("sub_vp", &Schedule::sub_vp, "beta_min"_a = 0.1, "beta_max"_a = 20.0)
+      .def_static("ve", &Schedule::ve, "sigma_min"_a = 0.002, "sigma_max"_a = 80.0)
+      .def_static("flow", &Schedule::flow, "time_scale"_a = 1.0)
+      .def(
+          "at_time",
+          [](const Schedule& schedule, double time) {
+            return Grid::from_times(schedule, {time}).levels.front();
+          },
+          "time"_a)
+      .def(
+          "at_ratio",
+          [](const Schedule& schedule, double ratio) {
+            require(ratio >= 0, "sigma / alpha must not be negative, got ", ratio);
+            return schedule.at_ratio(ratio);
+          },
+          "ratio"_a)
+      .def(nb::self == nb::self);  // NOLINT(misc-redundant-expression)
+
+  nb::class_<Grid>(module, "Grid", "The levels that a run visits, noisiest first.")
+      .def(
+          "__init__",
+          [](Grid* self, const Schedule& schedule, int steps, std::string_view spacing,
+             std::optional<double> sigma_max, std::optional<double> sigma_min, double rho, double shift) {
+            new (self) Grid(make_grid(
+                schedule, {steps, spacing_names().parse(spacing), sigma_max, sigma_min, rho, shift}));
+          },
+          "schedule"_a, "steps"_a = GridOptions{}.steps, "spacing"_a = "quadratic", nb::kw_only(),
+          "sigma_max"_a = nb::none(), "sigma_min"_a = nb::none(), "rho"_a = 7.0, "shift"_a = 1.0)
+      .def_static("from_ratios", &Grid::from_ratios, "schedule"_a, "ratios"_a)
+      .def_static("from_times", &Grid::from_times, "schedule"_a, "times"_a)
+      .def_ro("schedule", &Grid::schedule)
+      .def_prop_ro("levels", [](const Grid& grid) { return grid.levels; })
+      .def_ro("start_scale", &Grid::start_scale, "The first state is this times unit normal noise.")
+      .def_ro("end_scale", &Grid::end_scale, "The sample is this times the last state.")
+      .def_prop_ro("steps", &Grid::steps)
+      .def("tail", &Grid::tail, "strength"_a, "This share of the steps, from the end: for image-to-image.")
+      .def("snapped", &Grid::snapped, "Each level moved to a whole timestep.")
+      .def(nb::self == nb::self);  // NOLINT(misc-redundant-expression)
+}
+
+void bind_methods(nb::module_& module) {
+  nb::class_<Solver>(module, "Solver",
+                     "A solver by name, with any settings changed: Solver('ddim', eta=0.5).")
+      .def(
+          "__init__",
+          [](Solver* self, std::string_view name, const nb::kwargs& changes) {
+            SolverSettings settings;
+            for (const auto& [key, value] : changes) {
+              const auto setting = nb::cast<std::string>(key);
+              require(nb::try_cast(value, settings[setting]), "the solver setting ", setting,
+                      " must be a number");
+            }
+            new (self) Solver(make_solver(name, settings));
+          },
+          "name"_a, "settings"_a)
+      .def_prop_ro("name", &Solver::name)
+      .def_prop_ro("settings", &Solver::settings)
+      .def(nb::self == nb::self)  // NOLINT(misc-redundant-expression)
+      .def("__repr__", [](const Solver& solver) { return text("<Solver ", solver, ">"); });
+
+  nb::class_<Sampler>(module, "Sampler")
+      .def(nb::init<Solver, Grid>())
+      .def_ro("solver", &Sampler::solver)
+      .def_ro("grid", &Sampler::grid)
+      .def("calls", [](const Sampler& sampler) { return Plan(sampler, Prediction::clean).calls(); });
+
+  nb::class_<Gradient>(module, "Gradient", "The data-free guide. It couples the samples of a batch.")
+      .def(
+          "__init__",
+          [](Gradient* self, std::string_view form, std::optional<double> strength, Index frequencies) {
+            new (self) Gradient{form_names().parse(form), strength, frequencies};
+          },
+          "form"_a = form_names().name(Gradient{}.form), nb::kw_only(), "strength"_a = nb::none(),
+          "frequencies"_a = Gradient{}.frequencies);
+}
+
+void bind_model_options(nb::module_& module) {
+  nb::class_<ModelOptions>(module, "ModelOptions")
+      .def("__init__",
+           [](ModelOptions* self, const std::vector<Index>& shape, std::string_view predicts,
+              const Schedule& schedule, const std::string& id, const std::string& condition,
+              bool integer_time, bool learned_variance) {
+             new (self) ModelOptions{Shape(shape.begin(), shape.end()),
+                                     prediction_names().parse(predicts),
+                                     schedule,
+                                     id,
+                                     condition,
+                                     integer_time,
+                                     learned_variance};
+           })
+      .def_prop_ro("shape", [](const ModelOptions& options) { return sides(options.shape); })
+      .def_ro("schedule", &ModelOptions::schedule)
+      .def_ro("id", &ModelOptions::id)
+      .def_ro("condition", &ModelOptions::condition)
+      .def_ro("integer_time", &ModelOptions::integer_time);
+
+  nb::class_<Component>(module, "Component")
+      .def("__init__", [](Component* self, double weight, const Array<const double>& mean,
+                          const Array<const double>& covariance) {
+        new (self)
+            Component{weight, Eigen::Map<const Eigen::VectorXd>(mean.data(), static_cast<Index>(mean.size())),
+                      view(covariance)};
+      });
+  module.def("read_components", [](const io::Path& path) {
+    return within([&] { return io::parse_components(io::Json::read(path)); }, path.string());
+  });
+
+  using Config = io::SchedulerConfig;
+  nb::class_<Config>(module, "SchedulerConfig")
+      .def_static("parse", &Config::parse)
+      .def_prop_ro("schedule", &Config::schedule)
+      .def_prop_ro("predicts",
+                   [](const Config& config) { return prediction_names().name(config.prediction()); })
+      .def_prop_ro("clipping", [](const Config& config) { return limits(config.clipping()); })
+      .def_prop_ro("learned_variance", &Config::learned_variance)
+      .def("sampler", &Config::sampler, "steps"_a, "eta"_a.none());
+}
+
+void bind_validation(nb::module_& module) {
+  const auto describe = [](const Score& score) {
+    return text("Score(chf_distance=", score.chf_distance, ", sliced_w2=", score.sliced_w2,
+                ", off_share=", score.off_share, ")");
+  };
+  const auto kept = [](const Validation& validation) { return verdict_names().name(validation.kept); };
+  nb::class_<Score>(module, "Score", "How samples from fresh noise compare with the data. Lower is better.")
+      .def_ro("chf_distance", &Score::chf_distance)
+      .def_ro("sliced_w2", &Score::sliced_w2)
+      .def_ro("off_share", &Score::off_share, "The share of samples that lie clearly off the data.")
+      .def("__repr__", describe);
+  nb::class_<Validation>(module, "Validation", "What a calibration kept, and the scores that decided it.")
+      .def_prop_ro("kept", kept)
+      .def_ro("before", &Validation::before)
+      .def_ro("after", &Validation::after)
+      .def_ro("chance", &Validation::chance, "The ChF distance that perfect samples would have.")
+      .def("__repr__", [=](const Validation& validation) {
+        return text("Validation(kept='", kept(validation), "', before=", describe(validation.before),
+                    ", after=", describe(validation.after), ", chance=", validation.chance, ")");
+      });
+}
+
+}  // namespace
+}  // namespace chardiff::python
+
+NB_MODULE(_core, module) {
+  using namespace chardiff;
+  using namespace chardiff::python;
+  // Python does not free everything at exit, which is no fault of the user's program.
+  nb::set_leak_warnings(false);
+  const nb::exception<Error> error(module, "Error", PyExc_ValueError);
+  error.attr("__module__") = "chardiff";
+  error.attr("__doc__") = "Everything the library refuses. The message names the cause.";
+  module.def("thread_count", &thread_count, "How many threads the kernels use.");
+  module.def("set_thread_count", &set_thread_count, nb::arg("threads"),
+             "Sets OpenMP's thread count for the calling thread. Results never depend on it.");
+  bind_levels(module);
+  bind_methods(module);
+  bind_model_options(module);
+  bind_validation(module);
+  bind_float32(module.def_submodule("float32"));
+  bind_float64(module.def_submodule("float64"));
+}
