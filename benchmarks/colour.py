@@ -40,7 +40,9 @@ class Judge(torch.nn.Module):
 
     def __init__(self, stage: int) -> None:
         super().__init__()
-        self.net = timm.create_model("resnet18.a1_in1k", pretrained=True, features_only=True, out_indices=[stage])
+        self.net = timm.create_model(
+            "resnet18.a1_in1k", pretrained=True, features_only=True, out_indices=[stage]
+        )
 
     def forward(self, sample: torch.Tensor) -> Any:
         images = torch.nn.functional.interpolate(sample, scale_factor=2, mode="bilinear")
@@ -89,7 +91,9 @@ class Bench:
 
     def score(self, samples: Path, reference: Path) -> list[float]:
         """The Frechet distance under each judge, then precision and recall under the last."""
-        reports = [self.call("compare", samples, reference, "--features", self.work / f"{j}.onnx") for j in JUDGES]
+        reports = [
+            self.call("compare", samples, reference, "--features", self.work / f"{j}.onnx") for j in JUDGES
+        ]
         return [*(r["frechet_distance"] for r in reports), reports[-1]["precision"], reports[-1]["recall"]]
 
 
@@ -116,7 +120,9 @@ def main() -> None:
     runs = [options.work / "long run.npy"]
     plain = {name: ["--solver", "unipc-2", *grid, *steps] for name, grid in GRIDS.items()}
     runs += [bench.draw(f"{tag}, unipc-2, {name}", *run) for name, run in plain.items()]
-    best = min(zip(runs[1:], plain.values(), strict=True), key=lambda pair: bench.score(pair[0], reference)[1])[1]
+    best = min(
+        zip(runs[1:], plain.values(), strict=True), key=lambda pair: bench.score(pair[0], reference)[1]
+    )[1]
     runs.append(bench.draw(f"{tag}, best plain with the data-free guide", *best, "--guide", "gradient"))
     fit = ["--sketch", sketch, "--count", options.count]
     calibration = bench.make(f"{tag}.safetensors", "calibrate", *fit, *steps)
