@@ -39,8 +39,9 @@ def command():
     if not program.exists():
         pytest.fail(f"{program} is missing: build it, or set CHARDIFF_BIN to its folder")
 
-    def run(*arguments):
-        done = subprocess.run([program, *map(str, arguments), "--json"], capture_output=True, text=True)
+    def run(*arguments, **options):
+        flags = [f"--{name}={value}" for name, value in options.items()]
+        done = subprocess.run([program, *arguments, *flags, "--json"], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout) if done.stdout.startswith("{") else done.stdout.strip()
 

@@ -69,48 +69,28 @@ def test_images_keep_their_shape_and_use_the_cosine_frame(tmp_path):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_command_reads_our_files(plane, plane_sketch, command, root, tmp_path, dtype):
-    model = ("--model", root / "examples/models/plane.json")
+    model = root / "examples/models/plane.json"
     plane_sketch.save(tmp_path / "sketch")
     report = command(
-        "calibrate",
-        *model,
-        "--sketch",
-        tmp_path / "sketch",
-        "--steps",
-        4,
-        "--count",
-        4096,
-        "--out",
-        tmp_path / "theirs",
+        "calibrate", model=model, sketch=tmp_path / "sketch", steps=4, count=4096, out=tmp_path / "theirs"
     )
     assert report["chf_distance_after"] < report["chf_distance_before"]
 
     calibration = chardiff.calibrate(plane.model(dtype=dtype), plane_sketch, steps=4, count=4096)
     calibration.save(tmp_path / "ours")
-    command("sample", *model, "--calibration", tmp_path / "ours", "--count", 50, "--out", tmp_path / "x.npy")
+    command("sample", model=model, calibration=tmp_path / "ours", count=50, out=tmp_path / "x.npy")
     ours = chardiff.sample(plane.model(), 50, calibration=calibration)
     np.testing.assert_allclose(np.load(tmp_path / "x.npy"), ours, atol=1e-4)
 
 
 def test_we_read_the_commands_files(plane, command, root, tmp_path):
-    model = ("--model", root / "examples/models/plane.json")
+    model = root / "examples/models/plane.json"
     np.save(tmp_path / "data.npy", plane.draw(4096))
-    command("sketch", tmp_path / "data.npy", "--out", tmp_path / "sketch")
+    command("sketch", tmp_path / "data.npy", out=tmp_path / "sketch")
     report = command(
-        "calibrate",
-        *model,
-        "--sketch",
-        tmp_path / "sketch",
-        "--steps",
-        4,
-        "--count",
-        4096,
-        "--out",
-        tmp_path / "theirs",
+        "calibrate", model=model, sketch=tmp_path / "sketch", steps=4, count=4096, out=tmp_path / "theirs"
     )
-    command(
-        "sample", *model, "--calibration", tmp_path / "theirs", "--count", 50, "--out", tmp_path / "x.npy"
-    )
+    command("sample", model=model, calibration=tmp_path / "theirs", count=50, out=tmp_path / "x.npy")
 
     loaded = Calibration.load(tmp_path / "theirs")
     assert (loaded.validation.kept, loaded.model_evaluations) == (report["kept"], report["model_evaluations"])
@@ -121,9 +101,7 @@ def test_we_read_the_commands_files(plane, command, root, tmp_path):
 
 
 def test_the_defaults_and_the_version_are_the_commands(plane, command, root, tmp_path):
-    command(
-        "sample", "--model", root / "examples/models/plane.json", "--count", 50, "--out", tmp_path / "x.npy"
-    )
+    command("sample", model=root / "examples/models/plane.json", count=50, out=tmp_path / "x.npy")
     np.testing.assert_allclose(np.load(tmp_path / "x.npy"), chardiff.sample(plane.model(), 50), atol=1e-4)
     assert command("--version") == chardiff.__version__
 

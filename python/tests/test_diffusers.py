@@ -167,6 +167,29 @@ def test_prompts_and_classifier_free_guidance():
     assert chardiff.sliced_wasserstein(calibrated, long) < 0.5 * chardiff.sliced_wasserstein(plain, long)
 
 
+def test_a_real_conditional_unet_comes_closer_to_its_long_run():
+    torch.manual_seed(0)
+    unet = diffusers.UNet2DConditionModel(
+        sample_size=2,
+        in_channels=1,
+        out_channels=1,
+        block_out_channels=(8,),
+        down_block_types=("CrossAttnDownBlock2D",),
+        up_block_types=("CrossAttnUpBlock2D",),
+        layers_per_block=1,
+        norm_num_groups=2,
+        cross_attention_dim=1,
+        attention_head_dim=1,
+    ).eval()
+    scheduler = diffusers.EulerDiscreteScheduler(prediction_type="v_prediction")
+    wrapped = calibrate(unet, scheduler, 3, inputs={"encoder_hidden_states": torch.ones(1, 1, 1)}, count=512)
+    long, plain, calibrated = (
+        run_latent(unet, each, steps, count=512, prompts=(1.0,))
+        for each, steps in ((scheduler, 40), (scheduler, 3), (wrapped, 3))
+    )
+    assert chardiff.sliced_wasserstein(calibrated, long) < 0.5 * chardiff.sliced_wasserstein(plain, long)
+
+
 def test_a_sketch_must_name_the_condition_of_the_inputs(sketch):
     unet, scheduler = ExactUNet(), SCHEDULERS["unipc"]()
     inputs = {"encoder_hidden_states": torch.full((1, 1, 1), 0.3)}
