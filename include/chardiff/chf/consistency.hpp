@@ -3,6 +3,7 @@
 #include <complex>
 
 #include "chardiff/chf/ecf.hpp"
+#include "chardiff/core/noise.hpp"
 
 namespace chardiff {
 
