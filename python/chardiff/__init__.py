@@ -5,6 +5,15 @@ For diffusers pipelines, import `chardiff.diffusers`.
 
 from importlib.metadata import version
 
+try:
+    from . import _core as _core
+except ImportError as error:
+    if "libfftw" not in str(error) and "libgomp" not in str(error):
+        raise
+    raise ImportError(
+        f"chardiff needs FFTW and OpenMP. On Debian or Ubuntu: apt-get install libfftw3-dev libgomp1 ({error})"
+    ) from None
+
 from ._calibration import Calibration, calibrate
 from ._core import (
     Error,
