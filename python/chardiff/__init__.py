@@ -11,8 +11,8 @@ except ImportError as error:
     if "libfftw" not in str(error) and "libgomp" not in str(error):
         raise
     raise ImportError(
-        f"chardiff needs FFTW and OpenMP. On Debian or Ubuntu: apt-get install libfftw3-dev libgomp1 ({error})"
-    ) from None
+        "chardiff needs FFTW and OpenMP. On Debian or Ubuntu: apt-get install libfftw3-dev libgomp1"
+    ) from error
 
 from ._calibration import Calibration, calibrate
 from ._core import (

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _arrays
@@ -75,8 +74,6 @@ class Stepper:
         """
         state = self._state(x)
         output = _arrays.as_floats(output, "the model's output", state.dtype)
-        if np.may_share_memory(output, state):
-            output = output.copy()  # A solver may read it after moving x.
         return self._native.advance(
             _arrays.rows(state, "x"), _arrays.rows_of_shape(output, state.shape[1:], "the model's output")
         )

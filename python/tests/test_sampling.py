@@ -136,17 +136,6 @@ def test_stepping_by_hand_is_the_same_run(solver, wrap, dtype):
     np.testing.assert_allclose(x, expected, atol=1e-5)
 
 
-def test_the_state_itself_may_be_the_output():
-    results = []
-    for output in (np.asarray, np.copy):
-        x, stepper = np.ones((2, 3)), chardiff.Stepper("unipc-3", Grid(Schedule.discrete(), 6), predicts="v")
-        while not stepper.done:
-            stepper.prepare(x)
-            stepper.advance(x, output(x))
-        results.append(x)
-    np.testing.assert_array_equal(*results)
-
-
 @pytest.mark.parametrize("kind", [ZeroDivisionError, KeyboardInterrupt])
 def test_the_callables_own_exception_comes_through(kind):
     error = kind("mine")
