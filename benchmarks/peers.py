@@ -20,7 +20,9 @@ def variants(build: Callable[[Wrap, int], Work], compile_too: bool) -> Iterator[
         yield build(lambda kernel: torch.compile(kernel, dynamic=False), 1 << 20)
 
 
-def dense(gradient: bool, dtype: torch.dtype, rows: int, dimension: int, count: int) -> Callable[[Wrap, int], Work]:
+def dense(
+    gradient: bool, dtype: torch.dtype, rows: int, dimension: int, count: int
+) -> Callable[[Wrap, int], Work]:
     x = torch.randn(rows, dimension, dtype=dtype)
     u = torch.randn(dimension, count, dtype=dtype) / dimension**0.5
 
@@ -30,7 +32,8 @@ def dense(gradient: bool, dtype: torch.dtype, rows: int, dimension: int, count: 
 
     def pull(part: Tensor, residual: Tensor) -> Tensor:
         phases = part @ u
-        return (residual[1] * phases.cos() - residual[0] * phases.sin()) @ u.T
+        result: torch.Tensor = (residual[1] * phases.cos() - residual[0] * phases.sin()) @ u.T
+        return result
 
     def build(wrap: Wrap, values: int) -> Work:
         first, second, parts = wrap(sums), wrap(pull), x.split(values // count)
@@ -69,7 +72,9 @@ def sliced(kind: str, rows: int, dimension: int) -> Callable[[Wrap, int], Work]:
     def fit(part: Tensor) -> Tensor:
         z = (part @ axes - c[0]) * (1 + c[1])
         terms = [term for pair in waves(0.7 * z, 12) for term in pair]
-        return torch.stack([t.sum(0) for t in (*terms, *(p * t for p in (z, z * z) for t in (z * z, *terms[:12])))])
+        return torch.stack(
+            [t.sum(0) for t in (*terms, *(p * t for p in (z, z * z) for t in (z * z, *terms[:12])))]
+        )
 
     def replay(part: Tensor) -> Tensor:
         t = part @ axes - c[0]

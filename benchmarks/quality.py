@@ -32,12 +32,16 @@ def mean(seeds: list[dict[str, Any]], field: str) -> Any:
 
 
 def print_table(runs: Runs) -> None:
-    print("\n| Method | Setting | Calls | Seeds | FD, layout | FD, texture | Precision | Recall | One-time calls |")
+    print(
+        "\n| Method | Setting | Calls | Seeds "
+        "| FD, layout | FD, texture | Precision | Recall | One-time calls |"
+    )
     print("|---" * 9 + "|")
     for (method, setting, calls), seeds in runs.items():
         layout, texture, cost = (mean(seeds, field) for field in ("judge", "texture", "cost"))
         figures = f"{layout[0]:.2f} | {texture[0]:.3f} | {layout[1]:.2f} | {layout[2]:.2f}"
-        print(f"| {method} | {setting} | {calls} | {len(seeds)} | {figures} | {f'{cost:,.0f}' if cost else ''} |")
+        once = f"{cost:,.0f}" if cost else ""
+        print(f"| {method} | {setting} | {calls} | {len(seeds)} | {figures} | {once} |")
 
 
 def plot(runs: Runs, path: Path) -> None:
@@ -60,7 +64,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", type=Path, default=Path("build/bin/bench-images"))
     parser.add_argument("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
-    parser.add_argument("--work", type=Path, default=Path("build/quality"), help="finished runs here are reused")
+    parser.add_argument(
+        "--work", type=Path, default=Path("build/quality"), help="finished runs here are reused"
+    )
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)

@@ -56,19 +56,24 @@ def main() -> None:
     parser.add_argument("--program", type=Path, default=Path("build/bin/bench-speed"))
     parser.add_argument("--filter", default=".", help="a regular expression on the names")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which is slow to start")
+    parser.add_argument(
+        "--no-compile", action="store_true", help="leave out torch.compile, which is slow to start"
+    )
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     torch.set_grad_enabled(False)
 
     single, several = (ours(options.program, options.filter, threads) for threads in (1, options.threads))
-    print(f"| Work | Ours, ms | Peer, ms | Ratio | Gain from {options.threads} threads |\n|---|---|---|---|---|")
+    print(
+        f"| Work | Ours, ms | Peer, ms | Ratio | Gain from {options.threads} threads |\n|---|---|---|---|---|"
+    )
     for name, mine in several.items():
         theirs = min(map(seconds, peer_works(name, not options.no_compile)), default=None)
         beside = f"{1e3 * theirs:.3g} | {theirs / mine:.1f}" if theirs else " | "
         print(f"| {name} | {1e3 * mine:.3g} | {beside} | {single[name] / mine:.1f} |", flush=True)
     square = torch.randn(2048, 2048)
-    print(f"\nPyTorch multiplies float matrices at {2 * 2048**3 / seconds(lambda: square @ square) / 1e9:.0f} GFLOP/s.")
+    rate = 2 * 2048**3 / seconds(lambda: square @ square) / 1e9
+    print(f"\nPyTorch multiplies float matrices at {rate:.0f} GFLOP/s.")
 
 
 if __name__ == "__main__":

@@ -23,4 +23,6 @@ def faults(page: Path) -> list[str]:
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join(f for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")] for f in faults(page)) or 0)
+    sys.exit(
+        "\n".join(f for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")] for f in faults(page)) or 0
+    )
