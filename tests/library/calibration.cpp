@@ -84,6 +84,14 @@ TEST_CASE("Without data, calibration learns from a long run, and counts its cost
   CHECK(target.distance(sample(model, calibration, {.count = 8192}).samples) < 0.06);
 }
 
+TEST_CASE("A solver is chosen for a grid that starts at pure noise") {
+  const auto& [target, unused, sketch] = plane();
+  Request request = sampler("ddim", 5, Schedule::flow());
+  request.solver.reset();
+  CHECK(calibrate(target.mixture.model(Schedule::flow()), request, sketch, {.count = 1024}).sampler.grid ==
+        request.grid);
+}
+
 TEST_CASE("Live projection corrects its own batch") {
   const auto& [target, model, sketch] = plane();
   CHECK(target.compare(sampler("ddim", 5), Projection<float>{sketch}).ratio < 0.25);

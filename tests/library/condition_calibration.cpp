@@ -39,20 +39,40 @@ TEST_CASE("Calibration at 5 calls nears a class's long run, and stays in the cla
   const Sketch<float> sketch = sketch_model(model);
   const Batch<float> slow =
       sample(model, testing::sampler("dpmpp-2m", 40), {.count = 16384, .seed = 1}).samples;
-  for (const auto& [solver, most] : {std::pair{"ddim", 0.5}, {"unipc-2", 0.8}}) {
+  for (const char* solver : {"ddim", "unipc-2"}) {
     const Sampler quick = testing::sampler(solver, 5);
     const Batch<float> plain = sample(model, quick, {.count = 16384, .seed = 2}).samples;
+    Request request(5);
+    request.solver = quick.solver;
     const Result<float> calibrated =
-        sample(model, calibrate(model, quick, sketch), {.count = 16384, .seed = 2});
+        sample(model, calibrate(model, request, sketch), {.count = 16384, .seed = 2});
     const double before = sliced_wasserstein(plain, slow, 32);
     const double after = sliced_wasserstein(calibrated.samples, slow, 32);
     const double kept_before = classes.share_in(0, plain);
     const double kept_after = classes.share_in(0, calibrated.samples);
     CAPTURE(name, solver, before, after, kept_before, kept_after);
     CHECK(calibrated.model_calls == 5);
-    CHECK(after < most * before);
+    CHECK(after < 0.5 * before);
     CHECK(kept_after >= std::max(0.95, kept_before - 0.001));
   }
+}
+
+TEST_CASE("A mix of classes starts from noise, so that each sample keeps its own class") {
+  const Classes classes{testing::example_mixture<float>("plane")};
+  const std::array models{classes.given(0), classes.given(1)};
+  const auto by_parity = [&](ConstView<float> x, const Query& query) {
+    Batch<float> clean = models[0].denoise(x, query);
+    const Batch<float> other = models[1].denoise(x, query);
+    for (Index i = 1 - query.first % 2; i < x.rows(); i += 2) clean.row(i) = other.row(i);
+    return clean;
+  };
+  const Model<float> mix(by_parity, {.shape = {2}, .predicts = Prediction::clean});
+  const auto calibration =
+      calibrate(mix, 5, make_sketch(sample(mix, testing::sampler("unipc-3", 20), {.count = 8192}).samples),
+                {.count = 4096});
+  CHECK(!calibration.clusters);
+  const Batch<float> x = sample(mix, calibration, {.count = 2000}).samples;
+  CHECK(classes.share_in(0, x(Eigen::seq(0, 1999, 2), Eigen::seq(0, 1))) > 0.9);
 }
 
 TEST_CASE("A sketch of the whole data is refused under any condition") {

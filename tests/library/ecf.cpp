@@ -34,6 +34,12 @@ TEMPLATE_TEST_CASE("The estimator equals its definition, at large phases too", "
   }
 }
 
+TEST_CASE("Float stays within 1e-5 of long double over ten million samples", "[quality]") {
+  const Batch<float> x = Noise{1}.batch<float>(10'000'000, 1);
+  const Batch<float> u{{0.05F}, {0.6F}};
+  CHECK((ecf(x, u) - long_double_ecf(x, u)).cwiseAbs().maxCoeff() < 1e-5);
+}
+
 TEST_CASE("The estimator matches a closed form to within its standard errors") {
   const auto mixture = testing::example_mixture<double>("d32");
   for (const Design design : {Design::gaussian, Design::orthogonal, Design::quasi_random}) {

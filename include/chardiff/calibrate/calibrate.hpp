@@ -165,7 +165,7 @@ Sketch<Scalar> sketch_model(const Model<Scalar>& model, const CalibrateOptions& 
 }
 
 /// Projects one batch onto the sketch at every level, keeps the maps, and validates them on fresh noise.
-/// If the request names no grid, an unconditional run also starts part-way, from the sketch's clusters.
+/// If the request names no grid, the run may also start part-way, from the sketch's clusters.
 template <class Scalar>
 Calibration<Scalar> calibrate(const Model<Scalar>& model, const Request& request,
                               const Sketch<Scalar>& sketch, const CalibrateOptions& options = {}) {
@@ -183,8 +183,10 @@ Calibration<Scalar> calibrate(const Model<Scalar>& model, const Request& request
       std::min(schedule.ratio(schedule.last_time), 160 * std::max(1.0, detail::spread_of(sketch)));
   const Sampler plain = detail::complete<Scalar>(request, trial_model, sketch, top, nullptr, trials, seed);
   Calibration<Scalar> calibration{model.options(), plain};
+  const bool per_sample =
+      detail::varies_by_sample(trial_model, sketch, plain.grid.levels[plain.grid.steps() / 2], count);
   // The clusters know nothing of a sample's own condition, and late in a run it is too late to honour it.
-  if (!request.grid && model.options().condition.empty()) {
+  if (!request.grid && !per_sample) {
     if (const auto start = detail::start_ratio(trial_model, sketch, request.steps, 4 * trials, seed)) {
       calibration.clusters = sketch.clusters;
       // The way from there is short. With steps to spare, fresh noise washes out what the clusters got wrong.
@@ -201,8 +203,7 @@ Calibration<Scalar> calibrate(const Model<Scalar>& model, const Request& request
   if (options.validate) {
     // A verdict on few samples is noisy, so small ones are made up in number, unless each has a condition of
     // its own.
-    const Index least =
-        model.options().condition.empty() ? std::min<Index>(4096, (Index{1} << 16) / model.dimension()) : 0;
+    const Index least = per_sample ? 0 : std::min<Index>(4096, (Index{1} << 16) / model.dimension());
     detail::validate(calibration, plain, metered, sketch, std::clamp<Index>(count, least, 32768),
                      detail::stage_seed(options, 2), options.reporter, options.team);
   }

@@ -19,6 +19,23 @@ double spread_of(const Sketch<Scalar>& sketch) {
   return std::sqrt(offsets.squaredNorm() / static_cast<double>(offsets.size()));
 }
 
+/// Whether the model answers differently for different samples of a run of `count`, as it does when each has
+/// its own label. One noisy sample is put to it under a spread of indices.
+template <class Scalar>
+bool varies_by_sample(const Model<Scalar>& model, const Sketch<Scalar>& sketch, const Level& level,
+                      Index count) {
+  const Batch<Scalar> x =
+      static_cast<Scalar>(level.alpha) * sketch.held_out.topRows(1) +
+      static_cast<Scalar>(level.sigma) * Noise{0, Purpose::choice}.batch<Scalar>(1, model.dimension());
+  const Batch<Scalar> first = model.denoise(x, level);
+  constexpr Index probes = 16;
+  for (Index k = 0; k < probes; ++k) {
+    if ((model.denoise(x, {level, spread_pick(k, probes, count)}) - first).norm() > 1e-3 * first.norm())
+      return true;
+  }
+  return false;
+}
+
 /// The lowest sigma / alpha down to which the sketch's clusters denoise held-out data about as well as the
 /// model does. It stays near the data's own spread or above, so that the model still decides what is drawn.
 template <class Scalar>
@@ -38,7 +55,9 @@ std::optional<double> start_ratio(const Model<Scalar>& model, const Sketch<Scala
     const Batch<Scalar> noisy = data + static_cast<Scalar>(level.ratio()) * noise;
     const double theirs =
         (model.denoise(Batch<Scalar>(static_cast<Scalar>(level.alpha) * noisy), level) - data).squaredNorm();
-    if ((sketch.clusters.denoise(noisy, level.ratio()) - data).squaredNorm() > tolerance * theirs) break;
+    const double ours = (sketch.clusters.denoise(noisy, level.ratio()) - data).squaredNorm();
+    // A model that is far worse is no denoiser of this data, as under strong guidance, and so no yardstick.
+    if (ours > tolerance * theirs || theirs > 1.15 * ours) break;
     best = wanted;
   }
   return best;
@@ -82,9 +101,9 @@ Sampler closest_to_long_run(const Model<Scalar>& model, const std::vector<Sample
     return sample(model, sampler, {.start = start}).samples;
   };
   const int steps = std::clamp(2 * first.steps(), 24, 200);
-  const Batch<Scalar> truth = run(
-      {UniPc{.points = 3},
-       make_grid(first.schedule, {.steps = steps, .spacing = Spacing::karras, .sigma_max = top.ratio()})});
+  GridOptions fine{.steps = steps, .spacing = Spacing::karras};
+  if (top.alpha > 0) fine.sigma_max = top.ratio();
+  const Batch<Scalar> truth = run({UniPc{.points = 3}, make_grid(first.schedule, fine)});
   const ChfValues target = ecf(truth, frequencies);
   const Sampler* best = &candidates[0];
   double least = std::numeric_limits<double>::infinity();
