@@ -24,7 +24,7 @@ TEST_CASE("Clipping limits the estimate of x0 and keeps the one from before") {
   clipped(echo(3), {.range = 2}).denoise(x, level, estimate);
   CHECK((estimate.clean == row({-2, 0.5, 2})));
   CHECK((estimate.unclipped == x));
-  CHECK(clipped(echo(3)).options().id != echo(3).options().id);
+  CHECK(clipped(echo(3)).options().clipped_to == Clipping{});
 }
 
 TEST_CASE("Thresholding scales each sample by an interpolated quantile, held between 1 and the range") {

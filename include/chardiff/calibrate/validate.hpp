@@ -64,7 +64,7 @@ class Judge {
     // Fitting a sketch's own chance looks like a gain, so that much of the gain does not count.
     // Texture is beyond what these frequencies see, so for images a tie is enough.
     const double tie = sketch_.texture.empty() ? 0 : chance_of(count_);
-    const bool closer = calibrated.chf_distance + 3 * chance_of(sketch_.count) <= plain.chf_distance + tie;
+    const bool closer = calibrated.chf_distance + sketch_error() <= plain.chf_distance + tie;
     // A ChF is bounded, so it cannot see a few samples that were flung far away.
     const bool no_outliers = calibrated.sliced_w2 <= 1.05 * plain.sliced_w2;
     // True samples too pass the limits, about once in as many as set them.
@@ -77,6 +77,15 @@ class Judge {
  private:
   [[nodiscard]] double chance_of(Index samples) const {
     return chance_distance(sketch_.chf, static_cast<double>(samples));
+  }
+
+  /// The most that the sketch's ChF is likely to be off by. The more independent directions the data has, the
+  /// nearer that is to its average, the chance level.
+  [[nodiscard]] double sketch_error() const {
+    const Batch<double> offsets = centred<double>(held_out_, column_means<double>(held_out_));
+    const Batch<double> covariance = mean_outer_product<double>(offsets, offsets);
+    const double spread = covariance.trace() > 0 ? covariance.norm() / covariance.trace() : 1;
+    return (1 + 2 * std::sqrt(2.0) * spread) * chance_of(sketch_.count);
   }
 
   /// Clearly beyond the data: a quarter more than its most extreme sample, or among thousands the next.

@@ -85,11 +85,16 @@ class TextureBins {
     banks_[bank].project(sample, work);
     const Batch<Scalar>& range = parts_.ranges[bank];
     for (Index f = 0; f < range.rows(); ++f) {
-      auto places = work.responses.row(f).array();
-      // These forms of max and min turn NaN into a number, so that a place is always a valid index.
-      places = ((places - range(f, 0)) / range(f, 1))
-                   .unaryExpr([](Scalar place) { return place > 0 ? place : 0; })
-                   .min(Scalar(bins - 1.001));
+      using Values = detail::Pack<Scalar>;
+      const Values low(range(f, 0));
+      const Values density(1 / range(f, 1));
+      const Values zero(Scalar(0));
+      Scalar* places = &work.responses(f, 0);
+      for (Index at = 0; at < work.responses.cols(); at += detail::lanes<Scalar>) {
+        const Values place = (detail::load(places + at) - low) * density;
+        // A comparison turns NaN into a number too, so that a place is always a valid index.
+        detail::store(places + at, xsimd::min(xsimd::select(place > zero, place, zero), Values(Scalar(bins - 1.001))));
+      }
     }
   }
 
