@@ -24,21 +24,24 @@ void ddim_step(View<float> x, const Move& move, View<float> clean) {
   x = move.to.alpha * clean + move.to.sigma * noise;
 }
 
-void with_our_solver(const Calibration<float>& calibration, float* buffer, Index rows, Index columns) {
+void with_our_solver(const Calibration<float>& calibration, float* buffer, Index rows, Index columns,
+                     std::uint64_t seed) {
   View<float> x(buffer, rows, columns);  // Unit normal noise. Nothing is copied.
   Batch<float> output(rows, columns);
-  Stepper<float> stepper(calibration.sampler, {.predicts = Prediction::noise});
+  Stepper<float> stepper(calibration.sampler, {.predicts = Prediction::noise, .seed = seed});
   calibration.start(x);
   while (!stepper.done()) {
     const int step = stepper.step_index();
     network(buffer, stepper.prepare(x), output.data(), x.size());
     if (stepper.advance(x, output)) calibration.apply(x, step);
   }
+  x *= static_cast<float>(calibration.sampler.grid.end_scale);
 }
 
 void with_your_solver(const Calibration<float>& calibration, View<float> x) {
   Batch<float> clean(x.rows(), x.cols());
   const Grid& grid = calibration.sampler.grid;
+  calibration.start(x);
   for (int step = 0; step < grid.steps(); ++step) {
     ddim_step(x, grid.move(step), clean);
     calibration.apply(x, step);
@@ -69,7 +72,7 @@ int main() {
   const Batch<float> ours = sample(model, calibration, {.start = noise}).samples;
 
   Batch<float> stepped = noise;
-  with_our_solver(calibration, stepped.data(), 256, 3);
+  with_our_solver(calibration, stepped.data(), 256, 3, 0);
   Batch<float> yours = noise;
   with_your_solver(calibration, yours);
   Batch<float> guided = noise;

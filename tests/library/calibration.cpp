@@ -84,6 +84,28 @@ TEST_CASE("Without data, calibration learns from a long run, and counts its cost
   CHECK(target.distance(sample(model, calibration, {.count = 8192}).samples) < 0.06);
 }
 
+TEST_CASE("The long run has the widths of narrow modes right on every schedule", "[quality]") {
+  const Mixture<float> narrow({testing::round_mode(1, Eigen::Vector2d(1, 0), 0.05)});
+  for (const Schedule& schedule :
+       {Schedule::discrete({.betas = Betas::cosine}), Schedule::discrete({.zero_terminal_snr = true}),
+        Schedule::ve(), Schedule::flow()}) {
+    const Sketch<float> sketch = sketch_model(narrow.model(schedule), {.count = 8192});
+    CHECK(std::abs(std::sqrt(sketch.slices.back().variance.mean()) / 0.05 - 1) < 0.04);
+  }
+}
+
+TEST_CASE("Validation keeps a calibration that only brings strays back to their modes", "[quality]") {
+  const Mixture<float> ring(testing::ring());
+  for (const int steps : {4, 5, 6}) {
+    for (const std::uint64_t seed : {1, 2}) {
+      const auto calibration =
+          calibrate(ring.model(), steps, make_sketch(ring.draw(50000, seed)), {.count = 16384, .seed = seed});
+      CAPTURE(steps, seed);
+      CHECK(testing::share_off(ring, sample(ring.model(), calibration, {.count = 4096}).samples) < 0.01);
+    }
+  }
+}
+
 TEST_CASE("A solver is chosen for a grid that starts at pure noise") {
   const auto& [target, unused, sketch] = plane();
   Request request = sampler("ddim", 5, Schedule::flow());

@@ -111,7 +111,7 @@ void fit_maps(Calibration<Scalar>& calibration, const Model<Scalar>& model, cons
 /// Fills in what a request leaves open, for a run from `high` (from the clusters, if given).
 template <class Scalar>
 Sampler complete(const Request& request, const Model<Scalar>& model, const Sketch<Scalar>& sketch,
-                 double high, const Clusters<Scalar>* clusters, Index count, std::uint64_t seed) {
+                 double high, const Clusters<Scalar>* clusters, const Trials& trials) {
   std::vector<Sampler> candidates;
   for (const Grid& grid : request.grid ? std::vector{*request.grid}
                                        : candidate_grids(model.schedule(), request.steps, high, sketch)) {
@@ -122,7 +122,7 @@ Sampler complete(const Request& request, const Model<Scalar>& model, const Sketc
                                                                                           : *request.solver,
                           grid});
   }
-  Sampler best = closest_to_long_run(model, candidates, sketch.frequencies, clusters, count, seed);
+  Sampler best = closest_to_long_run(model, candidates, sketch.frequencies, clusters, trials);
   return fit_to(model, {request.solver.value_or(best.solver), best.grid});
 }
 
@@ -137,8 +137,7 @@ Sketch<Scalar> sketch_model(const Model<Scalar>& model, const CalibrateOptions& 
   const Team& team = options.team;
   Index own = 0;
   const Model<Scalar> metered = detail::metered(model, options, own);
-  const Sampler sampler{UniPc{.points = 3},
-                        make_grid(model.schedule(), {.steps = 32, .spacing = Spacing::karras})};
+  const Sampler sampler = detail::long_run(model.options(), 32);
   Batch<Scalar> all = Batch<Scalar>::Zero(2 * count, model.dimension());
   // Two rounds over the same indices keep a condition that is given for each sample in its stated mix.
   for (const Index round : {0, 1}) {
@@ -173,41 +172,40 @@ Calibration<Scalar> calibrate(const Model<Scalar>& model, const Request& request
   require(request.steps >= 1, "calibration needs at least one step, got ", request.steps);
   const Index count = options.count_for(model.dimension());
   const Schedule& schedule = model.schedule();
-  Index shared = 0;  // Every rank makes the same small trials.
-  const Model<Scalar> trial_model = detail::metered(model, options, shared);
-  const Index trials = count / 32;
-  const std::uint64_t seed = detail::stage_seed(options, 1);
+  Index evaluations = 0;
+  const Model<Scalar> metered = detail::metered(model, options, evaluations);
+  const detail::Trials trials{count / 32, detail::stage_seed(options, 1), options.team};
   if (options.reporter) options.reporter("choosing", 0);
 
   const double top =
       std::min(schedule.ratio(schedule.last_time), 160 * std::max(1.0, detail::spread_of(sketch)));
-  const Sampler plain = detail::complete<Scalar>(request, trial_model, sketch, top, nullptr, trials, seed);
+  const Sampler plain = detail::complete<Scalar>(request, metered, sketch, top, nullptr, trials);
   Calibration<Scalar> calibration{model.options(), plain};
-  const bool per_sample =
-      detail::varies_by_sample(trial_model, sketch, plain.grid.levels[plain.grid.steps() / 2], count);
+  const auto per_sample = [&] {
+    return detail::varies_by_sample(metered, sketch, plain.grid.levels[plain.grid.steps() / 2], count,
+                                    options.team);
+  };
   // The clusters know nothing of a sample's own condition, and late in a run it is too late to honour it.
-  if (!request.grid && !per_sample) {
-    if (const auto start = detail::start_ratio(trial_model, sketch, request.steps, 4 * trials, seed)) {
+  if (!request.grid && !per_sample()) {
+    if (const auto start = detail::start_ratio(metered, sketch, request.steps, trials)) {
       calibration.clusters = sketch.clusters;
       // The way from there is short. With steps to spare, fresh noise washes out what the clusters got wrong.
       Request rest = request;
       if (!rest.solver && !sketch.texture.empty() && rest.steps >= 8) rest.solver = Dpmpp{.eta = 1};
-      calibration.sampler =
-          detail::complete(rest, trial_model, sketch, *start, &sketch.clusters, trials, seed);
+      calibration.sampler = detail::complete(rest, metered, sketch, *start, &sketch.clusters, trials);
     }
   }
 
-  Index own = 0;
-  const Model<Scalar> metered = detail::metered(model, options, own);
   detail::fit_maps(calibration, metered, sketch, count, options);
   if (options.validate) {
     // A verdict on few samples is noisy, so small ones are made up in number, unless each has a condition of
     // its own.
-    const Index least = per_sample ? 0 : std::min<Index>(4096, (Index{1} << 16) / model.dimension());
-    detail::validate(calibration, plain, metered, sketch, std::clamp<Index>(count, least, 32768),
+    const Index least = std::min<Index>(4096, (Index{1} << 16) / model.dimension());
+    detail::validate(calibration, plain, metered, sketch,
+                     count < least && !per_sample() ? least : std::min<Index>(count, 32768),
                      detail::stage_seed(options, 2), options.reporter, options.team);
   }
-  calibration.model_evaluations = shared + static_cast<Index>(options.team.total(static_cast<double>(own)));
+  calibration.model_evaluations = static_cast<Index>(options.team.total(static_cast<double>(evaluations)));
   return calibration;
 }
 

@@ -90,6 +90,9 @@ struct Calibration {
     require(sampler.grid.steps() == other.grid.steps(),
             "the calibration is for another grid: ", sampler.grid.steps(), " steps, not ",
             other.grid.steps());
+    require(detail::nearly_equal(sampler.grid.start_scale, other.grid.start_scale) &&
+                detail::nearly_equal(sampler.grid.end_scale, other.grid.end_scale),
+            "the calibration is for another grid: its start or its end is scaled differently");
     for (std::size_t i = 0; i < sampler.grid.levels.size(); ++i) {
       const double mine = sampler.grid.levels[i].ratio();
       const double theirs = other.grid.levels[i].ratio();

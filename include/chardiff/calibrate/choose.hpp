@@ -12,40 +12,61 @@
 // Choosing where to start, and the solver and the grid from there, by small trials.
 namespace chardiff::detail {
 
+/// Every rank makes the same trials, and all take the first rank's result, so that rounding cannot part them.
+struct Trials {
+  Index count;
+  std::uint64_t seed;
+  const Team& team;
+};
+
 /// The standard deviation of a typical coordinate of the data.
 template <class Scalar>
 double spread_of(const Sketch<Scalar>& sketch) {
   const Batch<Scalar> offsets = centred<Scalar>(sketch.held_out, column_means<Scalar>(sketch.held_out));
-  return std::sqrt(offsets.squaredNorm() / static_cast<double>(offsets.size()));
+  return std::sqrt(mean_products<Scalar>(offsets, offsets).mean());
+}
+
+/// A run that stands for the model's own distribution, from `high` or else from the noisiest level. Even
+/// steps in log-SNR are as accurate on narrow modes as on wide ones, whatever the schedule.
+inline Sampler long_run(const ModelOptions& model, int steps, std::optional<double> high = {}) {
+  const Schedule& schedule = model.schedule;
+  const double timesteps =
+      (high ? schedule.time(*high) : schedule.last_time) - std::ceil(schedule.first_time) + 1;
+  if (model.integer_time) steps = std::clamp(static_cast<int>(timesteps + 1e-6), 1, steps);
+  return {UniPc{.points = 3},
+          make_grid(schedule, {.steps = steps, .spacing = Spacing::log_snr, .sigma_max = high})};
 }
 
 /// Whether the model answers differently for different samples of a run of `count`, as it does when each has
-/// its own label. One noisy sample is put to it under a spread of indices.
+/// its own label. One noisy sample is put to it under every index.
 template <class Scalar>
 bool varies_by_sample(const Model<Scalar>& model, const Sketch<Scalar>& sketch, const Level& level,
-                      Index count) {
+                      Index count, const Team& team) {
   const Batch<Scalar> x =
       static_cast<Scalar>(level.alpha) * sketch.held_out.topRows(1) +
       static_cast<Scalar>(level.sigma) * Noise{0, Purpose::choice}.batch<Scalar>(1, model.dimension());
-  const Batch<Scalar> first = model.denoise(x, level);
-  constexpr Index probes = 16;
-  for (Index k = 0; k < probes; ++k) {
-    if ((model.denoise(x, {level, spread_pick(k, probes, count)}) - first).norm() > 1e-3 * first.norm())
-      return true;
-  }
-  return false;
+  const Batch<Scalar> answer = model.denoise(x, level);
+  bool varies = false;
+  for_tiles(team.share(count), 256, [&](Index done, Index size) {
+    if (varies) return;
+    const Batch<Scalar> answers =
+        model.denoise(Batch<Scalar>(x.replicate(size, 1)), {level, team.first(count) + done});
+    // The slack admits a network in half precision, whose rounding depends on the batch.
+    varies = (answers.rowwise() - answer.row(0)).rowwise().norm().maxCoeff() > 0.01 * answer.norm();
+  });
+  return team.total(varies) > 0;
 }
 
 /// The lowest sigma / alpha down to which the sketch's clusters denoise held-out data about as well as the
 /// model does. It stays near the data's own spread or above, so that the model still decides what is drawn.
 template <class Scalar>
 std::optional<double> start_ratio(const Model<Scalar>& model, const Sketch<Scalar>& sketch, int steps,
-                                  Index count, std::uint64_t seed) {
+                                  const Trials& trials) {
   const Schedule& schedule = model.schedule();
   // The fewer the steps, the more error a shorter way is worth.
   const double tolerance = 1 + 0.5 / std::max(steps, 4);
-  const Batch<Scalar> data = thinned<Scalar>(sketch.held_out, count);
-  const Batch<Scalar> noise = Noise{seed, Purpose::choice}.batch<Scalar>(data.rows(), data.cols());
+  const Batch<Scalar> data = thinned<Scalar>(sketch.held_out, 4 * trials.count);
+  const Batch<Scalar> noise = Noise{trials.seed, Purpose::choice}.batch<Scalar>(data.rows(), data.cols());
   const double lowest = std::max(0.5 * spread_of(sketch), 10 * schedule.ratio(schedule.first_time));
   std::optional<double> best;
   for (int rung = 12; rung >= 0; --rung) {
@@ -53,9 +74,12 @@ std::optional<double> start_ratio(const Model<Scalar>& model, const Sketch<Scala
     if (wanted >= schedule.ratio(schedule.last_time)) continue;
     const Level level = fit_to(model, {Ddim{}, Grid::from_ratios(schedule, {wanted, 0})}).grid.levels[0];
     const Batch<Scalar> noisy = data + static_cast<Scalar>(level.ratio()) * noise;
+    const auto error = [&](const Batch<Scalar>& clean) {
+      return trials.team.agreed((clean - data).template cast<double>().squaredNorm());
+    };
     const double theirs =
-        (model.denoise(Batch<Scalar>(static_cast<Scalar>(level.alpha) * noisy), level) - data).squaredNorm();
-    const double ours = (sketch.clusters.denoise(noisy, level.ratio()) - data).squaredNorm();
+        error(model.denoise(Batch<Scalar>(static_cast<Scalar>(level.alpha) * noisy), level));
+    const double ours = error(sketch.clusters.denoise(noisy, level.ratio()));
     // A model that is far worse is no denoiser of this data, as under strong guidance, and so no yardstick.
     if (ours > tolerance * theirs || theirs > 1.15 * ours) break;
     best = wanted;
@@ -89,11 +113,11 @@ std::vector<Grid> candidate_grids(const Schedule& schedule, int steps, double hi
 /// `clusters` the distribution is nearly right whichever is chosen, so it is sample by sample.
 template <class Scalar>
 Sampler closest_to_long_run(const Model<Scalar>& model, const std::vector<Sampler>& candidates,
-                            const Batch<Scalar>& frequencies, const Clusters<Scalar>* clusters, Index count,
-                            std::uint64_t seed) {
+                            const Batch<Scalar>& frequencies, const Clusters<Scalar>* clusters,
+                            const Trials& trials) {
   if (candidates.size() == 1) return candidates[0];
   const Grid& first = candidates[0].grid;
-  Batch<Scalar> start = Noise{seed, Purpose::choice, 1}.batch<Scalar>(count, model.dimension());
+  Batch<Scalar> start = Noise{trials.seed, Purpose::choice, 1}.batch<Scalar>(trials.count, model.dimension());
   const Level top = fit_to(model, candidates[0]).grid.levels[0];
   if (clusters) clusters->draw(start, top);
   const auto run = [&](Sampler sampler) {
@@ -101,16 +125,15 @@ Sampler closest_to_long_run(const Model<Scalar>& model, const std::vector<Sample
     return sample(model, sampler, {.start = start}).samples;
   };
   const int steps = std::clamp(2 * first.steps(), 24, 200);
-  GridOptions fine{.steps = steps, .spacing = Spacing::karras};
-  if (top.alpha > 0) fine.sigma_max = top.ratio();
-  const Batch<Scalar> truth = run({UniPc{.points = 3}, make_grid(first.schedule, fine)});
+  const Batch<Scalar> truth =
+      run(long_run(model.options(), steps, top.alpha > 0 ? std::optional(top.ratio()) : std::nullopt));
   const ChfValues target = ecf(truth, frequencies);
   const Sampler* best = &candidates[0];
   double least = std::numeric_limits<double>::infinity();
   for (const Sampler& candidate : candidates) {
     const Batch<Scalar> x = run(candidate);
-    const double error =
-        clusters ? (x - truth).rowwise().norm().mean() : chf_distance(x, frequencies, target);
+    const double error = trials.team.agreed(clusters ? (x - truth).rowwise().norm().mean()
+                                                     : chf_distance(x, frequencies, target));
     if (error < least) std::tie(least, best) = std::pair{error, &candidate};
   }
   return *best;

@@ -49,29 +49,42 @@ class Judge {
     tally.off += count_off(strays(x, first, false));
   }
 
-  [[nodiscard]] Score score(Tally tally) const {
+  struct Marks : Score {
+    double spread_error;  ///< The relative error of the standard deviation along a typical direction.
+  };
+
+  [[nodiscard]] Marks score(Tally tally) const {
     team_.sum({tally.projections.data(), static_cast<std::size_t>(tally.projections.size())});
-    return {(tally.chf.merge(team_).values() - sketch_.chf).cwiseAbs2().mean(),
-            std::sqrt(mean_squared_w2<double>(tally.projections, held_out_)),
-            team_.total(tally.off) / static_cast<double>(count_)};
+    const auto deviations = [](const Batch<double>& y) -> Row {
+      const Batch<double> offsets = centred<double>(y, column_means<double>(y));
+      return mean_products<double>(offsets, offsets).sqrt();
+    };
+    const Row wanted = deviations(held_out_);
+    return {{(tally.chf.merge(team_).values() - sketch_.chf).cwiseAbs2().mean(),
+             std::sqrt(mean_squared_w2<double>(tally.projections, held_out_)),
+             team_.total(tally.off) / static_cast<double>(count_)},
+            (deviations(tally.projections) - wanted).matrix().norm() / wanted.matrix().norm()};
   }
 
   /// The ChF distance of perfect samples.
   [[nodiscard]] double chance() const { return chance_of(count_) + chance_of(sketch_.count); }
 
   /// Whether a calibrated run is at least as good as the plain one, allowing for the error of each figure.
-  [[nodiscard]] bool accepts(const Score& calibrated, const Score& plain) const {
-    // Fitting a sketch's own chance looks like a gain, so that much of the gain does not count.
-    // Texture is beyond what these frequencies see, so for images a tie is enough.
-    const double tie = sketch_.texture.empty() ? 0 : chance_of(count_);
-    const bool closer = calibrated.chf_distance + sketch_error() <= plain.chf_distance + tie;
-    // A ChF is bounded, so it cannot see a few samples that were flung far away.
-    const bool no_outliers = calibrated.sliced_w2 <= 1.05 * plain.sliced_w2;
+  [[nodiscard]] bool accepts(const Marks& calibrated, const Marks& plain) const {
     // True samples too pass the limits, about once in as many as set them.
-    const double usual = plain.off_share + 2 / static_cast<double>(checked_);
-    return closer && no_outliers &&
-           calibrated.off_share <=
-               usual + 2 * std::sqrt((calibrated.off_share + plain.off_share) / static_cast<double>(count_));
+    const double off_error =
+        2 / static_cast<double>(checked_) +
+        2 * std::sqrt((calibrated.off_share + plain.off_share) / static_cast<double>(count_));
+    const double off_gain = plain.off_share - calibrated.off_share;
+    // These frequencies see neither texture nor narrow modes, so a gain there excuses a distance at chance.
+    const double excused =
+        !sketch_.texture.empty() || off_gain > 2 * off_error ? chance_of(std::min<Index>(count_, 4096)) : 0;
+    // Fitting a sketch's own error looks like a gain, so that much of the gain does not count.
+    const bool closer = calibrated.chf_distance + sketch_error() <= plain.chf_distance + excused;
+    // A ChF is bounded, so it cannot see a few samples that were flung far away. W2 does, but between distant
+    // modes it is mostly the chance of their shares, so a right spread will do in its place.
+    const bool no_outliers = calibrated.sliced_w2 <= 1.05 * plain.sliced_w2 || calibrated.spread_error < 0.02;
+    return closer && no_outliers && off_gain >= -off_error;
   }
 
  private:
@@ -170,9 +183,9 @@ void validate(Calibration<Scalar>& calibration, const Sampler& plain, const Mode
         judge.add(tallies[2], Batch<Scalar>(end_scale * x), options.first);
       });
 
-  const Score before = judge.score(std::move(tallies[0]));
-  const Score no_last = judge.score(std::move(tallies[1]));
-  const Score whole = judge.score(std::move(tallies[2]));
+  const auto before = judge.score(std::move(tallies[0]));
+  const auto no_last = judge.score(std::move(tallies[1]));
+  const auto whole = judge.score(std::move(tallies[2]));
   if (judge.accepts(whole, before)) {
     calibration.validation = {Verdict::whole, before, whole, judge.chance()};
   } else if (judge.accepts(no_last, before)) {

@@ -25,6 +25,9 @@ struct Team {
     return value;
   }
 
+  /// The first rank's value.
+  [[nodiscard]] double agreed(double value) const { return total(rank == 0 ? value : 0); }
+
   /// Where this rank's share of `count` samples starts.
   [[nodiscard]] Index first(Index count) const { return count * rank / size; }
 
