@@ -70,6 +70,7 @@ class Bench {
       report("best plain", text(best.second.solver, ", ", best.second.grid), plain(best.second.sampler));
     }
     corrections(overall.at(0).second.sampler);
+    report("calibrated, same pair", "", calibrated(overall.at(0).second.sampler));
     report("calibrated", "default", calibrated(calls));
   }
 

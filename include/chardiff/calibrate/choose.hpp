@@ -104,7 +104,8 @@ std::vector<Grid> candidate_grids(const Schedule& schedule, int steps, double hi
     grids.push_back(make_grid(
         schedule, {.steps = steps, .spacing = Spacing::karras, .sigma_max = high, .sigma_min = low}));
   }
-  if (high == schedule.ratio(schedule.last_time)) grids.push_back(make_grid(schedule, {.steps = steps}));
+  if (ends.size() > 1 && high == schedule.ratio(schedule.last_time))
+    grids.push_back(make_grid(schedule, {.steps = steps}));
   return grids;
 }
 

@@ -109,7 +109,7 @@ class Judge {
   }
 
   [[nodiscard]] double count_off(const Eigen::ArrayX3d& measures) const {
-    return static_cast<double>((measures.rowwise() / limits_ > 1).rowwise().any().count());
+    return static_cast<double>(((measures.rowwise() - limits_) > 0).rowwise().any().count());
   }
 
   /// Three measures of how far each sample strays from the data.
@@ -142,6 +142,8 @@ class Judge {
 
   /// How far the model, at its least noise, moves each sample. It sees structure too thin for neighbours to.
   [[nodiscard]] Eigen::ArrayXd pulls(ConstView<Scalar> x, Index first) const {
+    // On images it measures faint noise instead, which all samples share and which says nothing of strays.
+    if (!sketch_.texture.empty()) return Eigen::ArrayXd::Zero(x.rows());
     const Level level =
         model_.schedule().at_time(model_.options().integer_time ? std::ceil(model_.schedule().first_time)
                                                                 : model_.schedule().first_time);

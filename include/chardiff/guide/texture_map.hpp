@@ -105,7 +105,8 @@ class TextureFit {
       noise[row % signal.size()] += (have * quantile_moves(have, half).square()).sum();
     });
     noise *= 1 + team_.total(static_cast<double>(x_.rows())) / static_cast<double>(data_count);
-    return 2 * (signal > 3 * noise).count() > signal.size();
+    const double by_chance = 1.5 + 1.5 / std::sqrt(static_cast<double>(bins_.regions()));
+    return 2 * (signal > by_chance * noise).count() > signal.size();
   }
 
   /// Fits and applies each bank in turn. A sample's region is decided once, before any bank moves it.
