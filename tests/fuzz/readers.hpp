@@ -46,7 +46,7 @@ inline void use_calibration(const io::Path& path) {
   const auto calibration = io::read_calibration<float>(path);
   if (calibration.model.shape.dimension() > max_values) return;
   calibration.require_model(calibration.model);
-  Plan(calibration.sampler, calibration.model.predicts);
+  const Plan plan(calibration.sampler, calibration.model.predicts);
   Batch<float> x = Noise{1}.batch<float>(3, calibration.model.shape.dimension());
   calibration.start(x);
   for (int step = 0; step < calibration.sampler.grid.steps(); ++step) calibration.apply(x, step);

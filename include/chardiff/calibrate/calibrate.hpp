@@ -215,7 +215,8 @@ Calibration<Scalar> calibrate(const Model<Scalar>& model, const Request& request
                               const CalibrateOptions& options = {}) {
   require(request.steps >= 1, "calibration needs at least one step, got ", request.steps);
   if (request.solver && request.grid)
-    Plan({*request.solver, *request.grid}, model.options().predicts);  // Refuse before the long run.
+    const Plan checked({*request.solver, *request.grid},
+                       model.options().predicts);  // Refuse before the long run.
   Index evaluations = 0;
   Calibration<Scalar> calibration =
       calibrate(model, request, sketch_model(model, options, &evaluations), options);

@@ -36,7 +36,7 @@ class Judge {
     const Eigen::ArrayX3d own = strays(thinned<Scalar>(sketch.held_out, checked_), 0, true);
     for (Index k = 0; k < 3; ++k) limits_[k] = limit(own.col(k));
     // The held-out samples chose the axes, so if they are few their own radii are too small.
-    limits_[1] = std::max(limits_[1], std::sqrt(sketch.slices.back().frame->slices()) + 3);
+    limits_[1] = std::max(limits_[1], std::sqrt(principal().frame->slices()) + 3);
   }
 
   [[nodiscard]] Tally tally() const {
@@ -129,12 +129,17 @@ class Judge {
     return result;
   }
 
-  /// Each sample's distance from the mean in the last frame, with every slice in its own units.
+  /// The principal axes come last for vectors, and first for images.
+  [[nodiscard]] const SliceSketch<Scalar>& principal() const {
+    return sketch_.texture.empty() ? sketch_.slices.back() : sketch_.slices.front();
+  }
+
+  /// Each sample's distance from the mean along those axes, with every slice in its own units.
   [[nodiscard]] Eigen::ArrayXd radii(ConstView<Scalar> x) const {
-    const SliceSketch<Scalar>& last = sketch_.slices.back();
-    const Row precision = last.variance_at({}).inverse();
-    const Batch<Scalar> y = slices_of(*last.frame, x);
-    return ((y.template cast<double>().array().rowwise() - last.mean).square().rowwise() * precision)
+    const SliceSketch<Scalar>& axes = principal();
+    const Row precision = axes.variance_at({}).inverse();
+    const Batch<Scalar> y = slices_of(*axes.frame, x);
+    return ((y.template cast<double>().array().rowwise() - axes.mean).square().rowwise() * precision)
         .rowwise()
         .sum()
         .sqrt();
@@ -172,6 +177,8 @@ void validate(Calibration<Scalar>& calibration, const Sampler& plain, const Mode
   Calibration<Scalar> shortened = calibration;
   const Correction<Scalar> last = std::exchange(shortened.corrections.back(), {});
   const auto end_scale = static_cast<Scalar>(std::exchange(shortened.sampler.grid.end_scale, 1));
+  // Without their texture maps, images come out worse than plain in ways that the judge cannot see.
+  const bool with_texture = !last.texture.empty();
   std::array tallies{judge.tally(), judge.tally(), judge.tally()};
   const Index share = team.share(count);
   for_tiles(
@@ -180,17 +187,17 @@ void validate(Calibration<Scalar>& calibration, const Sampler& plain, const Mode
         const SampleOptions<Scalar> options{.count = size, .seed = seed, .first = team.first(count) + done};
         judge.add(tallies[0], sample(model, plain, options).samples, options.first);
         Batch<Scalar> x = sample(model, shortened, options).samples;
-        judge.add(tallies[1], Batch<Scalar>(end_scale * x), options.first);
+        if (!with_texture) judge.add(tallies[1], Batch<Scalar>(end_scale * x), options.first);
         last.apply(x);
         judge.add(tallies[2], Batch<Scalar>(end_scale * x), options.first);
       });
 
   const auto before = judge.score(std::move(tallies[0]));
-  const auto no_last = judge.score(std::move(tallies[1]));
   const auto whole = judge.score(std::move(tallies[2]));
   if (judge.accepts(whole, before)) {
     calibration.validation = {Verdict::whole, before, whole, judge.chance()};
-  } else if (judge.accepts(no_last, before)) {
+  } else if (const auto no_last = with_texture ? whole : judge.score(std::move(tallies[1]));
+             judge.accepts(no_last, before)) {
     calibration.corrections.back() = {};
     calibration.validation = {Verdict::no_last, before, no_last, judge.chance()};
   } else {

@@ -54,8 +54,9 @@ Batch<Scalar> gather(ConstView<Scalar> x, const std::vector<Index>& rows) {
 /// by the golden ratio, so that data in any order (sorted, or cycling through classes) is covered evenly.
 inline Index spread_pick(Index k, Index picks, Index count) {
   const Index first = k * count / picks;
-  const auto length = static_cast<double>((k + 1) * count / picks - first);
-  return first + static_cast<Index>(std::fmod(static_cast<double>(k) * 0.6180339887498949, 1.0) * length);
+  const Index length = (k + 1) * count / picks - first;
+  return first + static_cast<Index>(std::fmod(static_cast<double>(k) * 0.6180339887498949, 1.0) *
+                                    static_cast<double>(length));
 }
 
 /// At most `most` evenly spread rows.

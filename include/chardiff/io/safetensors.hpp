@@ -55,7 +55,7 @@ class TensorWriter {
   template <class Matrix>
   void add(std::string name, const Matrix& matrix) {
     using Scalar = typename Matrix::Scalar;
-    const Batch<Scalar> rows = matrix;
+    const Batch<Scalar>& rows = matrix;  // A row-major temporary, if it is laid out otherwise.
     tensors_.push_back({std::move(name),
                         sizeof(Scalar) == 4 ? "F32" : "F64",
                         {rows.rows(), rows.cols()},

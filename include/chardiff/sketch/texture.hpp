@@ -93,7 +93,8 @@ class TextureBins {
       for (Index at = 0; at < work.responses.cols(); at += detail::lanes<Scalar>) {
         const Values place = (detail::load(places + at) - low) * density;
         // A comparison turns NaN into a number too, so that a place is always a valid index.
-        detail::store(places + at, xsimd::min(xsimd::select(place > zero, place, zero), Values(Scalar(bins - 1.001))));
+        detail::store(places + at,
+                      xsimd::min(xsimd::select(place > zero, place, zero), Values(Scalar(bins - 1.001))));
       }
     }
   }
