@@ -70,15 +70,18 @@ class Judge {
   [[nodiscard]] double chance() const { return chance_of(count_) + chance_of(sketch_.count); }
 
   /// Whether a calibrated run is at least as good as the plain one, allowing for the error of each figure.
-  [[nodiscard]] bool accepts(const Marks& calibrated, const Marks& plain) const {
+  [[nodiscard]] bool accepts(const Marks& calibrated, const Marks& plain, bool with_texture) const {
     // True samples too pass the limits, about once in as many as set them.
     const double off_error =
         2 / static_cast<double>(checked_) +
         2 * std::sqrt((calibrated.off_share + plain.off_share) / static_cast<double>(count_));
     const double off_gain = plain.off_share - calibrated.off_share;
-    // These frequencies see neither texture nor narrow modes, so a gain there excuses a distance at chance.
-    const double excused =
-        !sketch_.texture.empty() || off_gain > 2 * off_error ? chance_of(std::min<Index>(count_, 4096)) : 0;
+    // These frequencies see neither narrow modes nor texture, so a gain there excuses a distance at chance.
+    // Texture maps have passed a test of their own, and are dropped only if the distance is clearly worse.
+    const double excused = (with_texture               ? 3
+                            : off_gain > 2 * off_error ? 1
+                                                       : 0) *
+                           chance_of(std::min<Index>(count_, 4096));
     // Fitting a sketch's own error looks like a gain, so that much of the gain does not count.
     const bool closer = calibrated.chf_distance + sketch_error() <= plain.chf_distance + excused;
     // A ChF is bounded, so it cannot see a few samples that were flung far away. W2 does, but between distant
@@ -194,10 +197,10 @@ void validate(Calibration<Scalar>& calibration, const Sampler& plain, const Mode
 
   const auto before = judge.score(std::move(tallies[0]));
   const auto whole = judge.score(std::move(tallies[2]));
-  if (judge.accepts(whole, before)) {
+  if (judge.accepts(whole, before, with_texture)) {
     calibration.validation = {Verdict::whole, before, whole, judge.chance()};
   } else if (const auto no_last = with_texture ? whole : judge.score(std::move(tallies[1]));
-             judge.accepts(no_last, before)) {
+             judge.accepts(no_last, before, with_texture)) {
     calibration.corrections.back() = {};
     calibration.validation = {Verdict::no_last, before, no_last, judge.chance()};
   } else {

@@ -1,6 +1,18 @@
 #pragma once
 
+#include <cmath>
+#include <cstdint>
+#include <memory>
+#include <new>
+#include <sstream>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "chardiff/io/file.hpp"
+
 // RapidJSON 1.1.0 adds an offset to a null pointer when it first grows a stack, which stops Clang's UBSan.
+// It comes last, so that the exemption does not reach the standard headers that it includes.
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((no_sanitize("pointer-overflow"))), apply_to = function)
 #endif
@@ -13,17 +25,6 @@
 #ifdef __clang__
 #pragma clang attribute pop
 #endif
-
-#include <cmath>
-#include <cstdint>
-#include <memory>
-#include <new>
-#include <sstream>
-#include <string>
-#include <utility>
-#include <vector>
-
-#include "chardiff/io/file.hpp"
 
 namespace chardiff::io {
 
