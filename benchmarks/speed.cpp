@@ -110,15 +110,14 @@ void add_sliced() {
 }
 
 #ifdef CHARDIFF_WITH_ONNX
-/// The Fashion model at five steps. Its own samples stand in for the data.
+/// The Fashion model at five steps. Its own samples, with a flat background, stand in for the data.
 struct Fashion {
   Model<float> model = onnx::load_model<float>(CHARDIFF_SOURCE_DIR "/examples/models/fashion/unet.onnx",
                                                {.predicts = Prediction::v});
   Sampler sampler{UniPc{.points = 3},
                   make_grid(model.schedule(),
                             {.steps = 5, .spacing = Spacing::karras, .sigma_max = 40, .sigma_min = 0.1})};
-  Batch<float> data =
-      sample(model, {Dpmpp{.eta = 1}, make_grid(model.schedule(), {.steps = 8})}, {.count = 4096}).samples;
+  Batch<float> data = sample(model, sampler, {.count = 4096}).samples.cwiseMax(-0.9F);
   Sketch<float> sketch = make_sketch(data, model.options().shape);
   Calibration<float> calibration = calibrate(model, sampler, sketch, {.validate = false});
 };

@@ -56,7 +56,7 @@ class Waves {
         });
       });
     };
-    return sum_parts(x[0].rows(), tile_rows, Terms * padded(), work);
+    return sum_parts(x[0].rows(), grain(x[0].cols()), Terms * padded(), work);
   }
 
   /// For each sample and each pack c that the visitor returns, the sum over the frequencies of c(u) u.
@@ -64,7 +64,7 @@ class Waves {
   [[nodiscard]] std::array<Batch<Scalar>, Inputs> lift(const Views<Inputs>& x, const Visitor& at) const {
     std::array<Batch<Scalar>, Inputs> results;
     for (auto& result : results) result.resize(x[0].rows(), x[0].cols());
-    for_parts(x[0].rows(), part_length(x[0].rows(), tile_rows), [&](Index part, Index length) {
+    for_parts(x[0].rows(), part_length(x[0].rows(), grain(x[0].cols())), [&](Index part, Index length) {
       std::vector<Scratch<Scalar>> sums(Inputs, {tile_rows, round_up(x[0].cols(), lanes<Scalar>)});
       walk(x, part, length, [&](Scratch<Scalar>& phases, Index first, Index rows, Index offset) {
         for_tiles(std::min(block, count_ - offset), lanes<Scalar>, [&](Index column, Index /*size*/) {
@@ -86,6 +86,11 @@ class Waves {
   }
 
  private:
+  /// The fewest samples that are worth waking a thread for.
+  [[nodiscard]] Index grain(Index dimension) const {
+    return round_up(1 + (Index{1} << 20) / (padded() * (dimension + 16)), tile_rows);
+  }
+
   template <std::size_t Inputs, class Work>
   void walk(const Views<Inputs>& x, Index part, Index length, const Work& work) const {
     Scratch<Scalar> phases(Inputs * tile_rows, block);

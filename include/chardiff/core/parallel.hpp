@@ -51,7 +51,8 @@ inline void run_tasks(Index count, Task task) {
 #ifdef _OPENMP
   if (count > 1 && omp_get_max_threads() > 1 && omp_in_parallel() == 0) {
     std::exception_ptr failure;
-#pragma omp parallel for schedule(dynamic)
+    // A thread gets the same stretch of a batch each time, which it then finds in its own cache.
+#pragma omp parallel for schedule(static)
     for (Index i = 0; i < count; ++i) {
       try {
         task(i);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -48,6 +49,18 @@ class Network {
       }
       require(!inputs_.empty() && session_.GetOutputCount() > 0, "the graph has no input or no output");
       output_ = port(session_.GetOutputNameAllocated(0, names).get(), session_.GetOutputTypeInfo(0));
+      // A small network's layers are too brief to share out, so each thread runs samples of its own instead.
+      const auto& axes = inputs_[0].axes;
+      const double values =
+          axes.empty()
+              ? 0
+              : std::accumulate(axes.begin() + 1, axes.end(), 1.0, [](double product, std::int64_t side) {
+                  return side > 0 ? product * static_cast<double>(side) : 0;
+                });
+      small_ = file.size() < 16 << 20 && values > 0 && values <= 4096;
+      if (!small_) return;
+      options.SetIntraOpNumThreads(1);
+      session_ = Ort::Session(environment_, path.c_str(), options);
     });
   }
 
@@ -89,9 +102,13 @@ class Network {
     });
   }
 
-  /// How many samples to pass at once: the graph's fixed batch, or about as many as stay in cache.
-  static Index chunk(const Port& input, Index dimension) {
-    return input.axes[0] > 0 ? input.axes[0] : std::clamp<Index>((Index{1} << 16) / dimension, 1, 4096);
+  /// Calls `work(first, size)` on chunks of a batch: the graph's fixed batch, or about what stays in cache.
+  template <class Work>
+  void for_chunks(const Port& input, Index rows, Index dimension, const Work& work) const {
+    const Index chunk = input.axes[0] > 0
+                            ? input.axes[0]
+                            : std::clamp<Index>((Index{1} << (small_ ? 14 : 16)) / dimension, 1, 4096);
+    small_ ? chardiff::detail::for_parts(rows, chunk, work) : chardiff::detail::for_tiles(rows, chunk, work);
   }
 
  private:
@@ -138,6 +155,7 @@ class Network {
   mutable Ort::Session session_{nullptr};
   std::vector<Port> inputs_;
   Port output_{};
+  bool small_ = false;
 };
 
 }  // namespace chardiff::onnx

@@ -66,9 +66,8 @@ class Unet {
   void predict(ConstView<Scalar> x, const Query& query, const std::vector<Feeds>& branches,
                View<Scalar> out) const {
     const Port& sample = network_.inputs()[sample_];
-    const Index chunk = Network::chunk(sample, x.cols());
-    chardiff::detail::for_tiles(x.rows(), chunk, [&](Index first, Index size) {
-      const Index rows = sample.axes[0] > 0 ? chunk : size;  // A fixed batch is filled up with zeros.
+    network_.for_chunks(sample, x.rows(), x.cols(), [&](Index first, Index size) {
+      const Index rows = std::max<Index>(size, sample.axes[0]);  // A fixed batch is filled up with zeros.
       std::vector<Ort::Value> feeds;
       for (const Port& port : network_.inputs()) {
         feeds.push_back(&port == &sample ? sample_tensor(x.slice(first, size), rows)
