@@ -15,7 +15,8 @@ def squeezed(code: str) -> str:
 
 def faults(page: Path) -> list[str]:
     text = page.read_text()
-    found = [f"broken link to {link}" for link in LINK.findall(text) if not (page.parent / link).exists()]
+    links = LINK.findall(SNIPPET.sub("", text))
+    found = [f"broken link to {link}" for link in links if not (page.parent / link).exists()]
     for source, _, code in SNIPPET.findall(text):
         if not source or squeezed(code) not in squeezed((ROOT / source).read_text()):
             found.append(f"the snippet '{code.splitlines()[0]}' is not in {source or 'any named file'}")
