@@ -5,7 +5,9 @@
 #include <map>
 
 #include "chardiff/io/diffusers.hpp"
+#include "chardiff/io/json_writer.hpp"
 #include "chardiff/io/npy.hpp"
+#include "chardiff/onnx/features.hpp"
 #include "chardiff/onnx/model.hpp"
 #include "rivals.hpp"
 

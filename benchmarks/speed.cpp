@@ -76,33 +76,34 @@ void add_steps(const char* type) {
 }
 
 /// One random rotation, or 64 random axes in many dimensions.
-void add_sliced() {
+template <class Scalar>
+void add_sliced(const char* type) {
   for (const auto& [rows, dimension] :
        {std::array<Index, 2>{65536, 2}, {16384, 32}, {4096, 784}, {163840, 32}}) {
     const auto inputs = [n = rows, d = dimension] {
-      const FramePointer<float> frame =
-          make_frame<float>({"axes", random_axes<float>(std::min<Index>(d, 64), d, {})}, {d});
-      return std::pair{frame, Batch<float>(Noise{}.batch<float>(n, d).array().cube())};
+      const FramePointer<Scalar> frame =
+          make_frame<Scalar>({"axes", random_axes<Scalar>(std::min<Index>(d, 64), d, {})}, {d});
+      return std::pair{frame, Batch<Scalar>(Noise{}.batch<Scalar>(n, d).array().cube())};
     };
-    const auto sketch = [](const FramePointer<float>& frame, const Batch<float>& data) {
-      detail::SliceSketcher<float> sketcher(frame, data);
+    const auto sketch = [](const FramePointer<Scalar>& frame, const Batch<Scalar>& data) {
+      detail::SliceSketcher<Scalar> sketcher(frame, data);
       sketcher.add(data);
       sketcher.end_moments({});
       sketcher.add(data);
       return sketcher.finish({});
     };
-    const std::string size = text("/float/", rows, '/', dimension);
+    const std::string size = text('/', type, '/', rows, '/', dimension);
     add("sketch" + size,
         [=] { return [=, in = inputs()] { benchmark::DoNotOptimize(sketch(in.first, in.second)); }; });
     for (const bool replay : {false, true}) {
       add((replay ? "replay" : "fit") + size, [=] {
         const auto in = inputs();
-        const auto fit = [slices = sketch(in.first, in.second)](const Batch<float>& x) {
-          return detail::fit_slices<float>(x, {0.9, 0.4}, slices, x.rows(), {});
+        const auto fit = [slices = sketch(in.first, in.second)](const Batch<Scalar>& x) {
+          return detail::fit_slices<Scalar>(x, {0.9, 0.4}, slices, x.rows(), {});
         };
-        Batch<float> x = Noise{1}.batch<float>(in.second.rows(), in.second.cols());
+        Batch<Scalar> x = Noise{1}.batch<Scalar>(in.second.rows(), in.second.cols());
         // A weak map, so that applying it again and again keeps the batch in range.
-        const SliceMap<float> map(in.first, 1e-6F * fit(x).value().coefficients());
+        const SliceMap<Scalar> map(in.first, Scalar(1e-6) * fit(x).value().coefficients());
         return [=]() mutable { replay ? map.apply(x) : benchmark::DoNotOptimize(fit(x)); };
       });
     }
@@ -154,7 +155,8 @@ int main(int argc, char** argv) {
   add_dense<double>("double");
   add_steps<float>("float");
   add_steps<double>("double");
-  add_sliced();
+  add_sliced<float>("float");
+  add_sliced<double>("double");
   add_fashion();
   benchmark::Initialize(&argc, argv);
   benchmark::RunSpecifiedBenchmarks();

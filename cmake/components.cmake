@@ -2,7 +2,7 @@
 # both read this file, so a component exists exactly where its library is found.
 
 function(chardiff_component name)
-  cmake_parse_arguments(PARSE_ARGV 1 the "" "" "NEEDS;INCLUDE;LINK;DEFINE")
+  cmake_parse_arguments(PARSE_ARGV 1 the "" "" "NEEDS;INCLUDE;LINK;DEFINE;SOURCE")
   foreach(variable IN LISTS the_NEEDS)
     if(NOT ${variable})
       set(chardiff_${name}_FOUND FALSE PARENT_SCOPE)
@@ -15,6 +15,7 @@ function(chardiff_component name)
     target_include_directories(chardiff::${name} INTERFACE ${the_INCLUDE})
     target_link_libraries(chardiff::${name} INTERFACE chardiff::chardiff ${the_LINK})
     target_compile_definitions(chardiff::${name} INTERFACE ${the_DEFINE})
+    set_property(TARGET chardiff::${name} PROPERTY INTERFACE_SOURCES ${the_SOURCE})
   endif()
 endfunction()
 
@@ -37,6 +38,9 @@ if(NOT TARGET chardiff::vectors)
     endif()
   endif()
 endif()
+
+# The file is compiled as part of the user's target, so the two cannot disagree on flags.
+chardiff_component(precompiled SOURCE ${CMAKE_CURRENT_LIST_DIR}/precompiled.cpp DEFINE CHARDIFF_PRECOMPILED=extern)
 
 find_path(CHARDIFF_RAPIDJSON_INCLUDE rapidjson/document.h)
 chardiff_component(io NEEDS CHARDIFF_RAPIDJSON_INCLUDE INCLUDE ${CHARDIFF_RAPIDJSON_INCLUDE})

@@ -6,6 +6,6 @@ install(TARGETS chardiff EXPORT chardiff-targets)
 install(EXPORT chardiff-targets NAMESPACE chardiff:: DESTINATION ${destination})
 write_basic_package_version_file(chardiff-config-version.cmake COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
 configure_package_config_file(cmake/chardiff-config.cmake.in chardiff-config.cmake INSTALL_DESTINATION ${destination})
-install(FILES cmake/components.cmake ${PROJECT_BINARY_DIR}/chardiff-config.cmake
+install(FILES cmake/components.cmake cmake/precompiled.cpp ${PROJECT_BINARY_DIR}/chardiff-config.cmake
               ${PROJECT_BINARY_DIR}/chardiff-config-version.cmake
         DESTINATION ${destination})

@@ -23,4 +23,4 @@ endif()
 
 chardiff_program(demo SOURCES demo.cpp LINK chardiff::io chardiff::png)
 chardiff_program(quickstart SOURCES quickstart.cpp LINK chardiff::chardiff)
-chardiff_program(own_loop SOURCES own_loop.cpp LINK chardiff::chardiff)
+chardiff_program(own_loop SOURCES own_loop.cpp LINK chardiff::precompiled)

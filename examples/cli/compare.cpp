@@ -5,7 +5,7 @@
 #include "options.hpp"
 
 #ifdef CHARDIFF_WITH_ONNX
-#include "chardiff/onnx/model.hpp"
+#include "chardiff/onnx/features.hpp"
 #endif
 
 namespace cli {

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "chardiff/core/team.hpp"
-#include "chardiff/io/json.hpp"
+#include "chardiff/io/file.hpp"
+#include "chardiff/io/json_writer.hpp"
 #include "chardiff/sketch/source.hpp"
 #include "options.hpp"
 

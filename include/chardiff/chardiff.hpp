@@ -17,6 +17,7 @@
 #include "chardiff/model/mixture.hpp"
 #include "chardiff/model/model.hpp"
 #include "chardiff/model/wrappers.hpp"
+#include "chardiff/precompiled.hpp"
 #include "chardiff/sample.hpp"
 #include "chardiff/schedule/spacing.hpp"
 #include "chardiff/solver/catalogue.hpp"

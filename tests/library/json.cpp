@@ -1,5 +1,6 @@
 #include "chardiff/io/json.hpp"
 
+#include "chardiff/io/json_writer.hpp"
 #include "support/check.hpp"
 
 namespace json_tests {

@@ -18,11 +18,12 @@ TEMPLATE_TEST_CASE("Sliced sums equal their definition at every layout", "", flo
       const Eigen::ArrayXXd z =
           ((x.template cast<double>().array().rowwise() - 0.1 * ramp).rowwise() * ramp).rowwise() -
           0.3 * ramp;
-      Batch<double> expected(36, slices);
+      Batch<double> expected(28, slices);
       for (int p = 0; p < 4; ++p) expected.row(p) = z.pow(p + 1).colwise().mean();
-      for (int k = 0; k < 16; ++k) {
-        expected.row(4 + 2 * k) = (z.pow(k / 8 * 2) * (0.4 * k * z).cos()).colwise().mean();
-        expected.row(5 + 2 * k) = (z.pow(k / 8 * 2) * (0.4 * k * z).sin()).colwise().mean();
+      for (int i = 0; i < 12; ++i) {
+        const int k = i < 6 ? i + 1 : i + 3;
+        expected.row(4 + 2 * i) = (z.pow(i / 6 * 2) * (0.4 * k * z).cos()).colwise().mean();
+        expected.row(5 + 2 * i) = (z.pow(i / 6 * 2) * (0.4 * k * z).sin()).colwise().mean();
       }
       CAPTURE(slices, rows);
       CHECK(relative_error(means, expected) < 100 * std::numeric_limits<TestType>::epsilon());

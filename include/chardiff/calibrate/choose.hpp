@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "chardiff/calibrate/calibration.hpp"
+#include "chardiff/calibrate/options.hpp"
 #include "chardiff/schedule/spacing.hpp"
 #include "chardiff/solver/catalogue.hpp"
 
@@ -22,8 +23,7 @@ struct Trials {
 /// The standard deviation of a typical coordinate of the data.
 template <class Scalar>
 double spread_of(const Sketch<Scalar>& sketch) {
-  const Batch<Scalar> offsets = centred<Scalar>(sketch.held_out, column_means<Scalar>(sketch.held_out));
-  return std::sqrt(mean_products<Scalar>(offsets, offsets).mean());
+  return std::sqrt(column_variances<Scalar>(sketch.held_out).mean());
 }
 
 /// A run that stands for the model's own distribution, from `high` or else from the noisiest level. Even
@@ -138,6 +138,24 @@ Sampler closest_to_long_run(const Model<Scalar>& model, const std::vector<Sample
     if (error < least) std::tie(least, best) = std::pair{error, &candidate};
   }
   return *best;
+}
+
+/// Fills in what a request leaves open, for a run from `high` (from the clusters, if given).
+template <class Scalar>
+Sampler complete(const Request& request, const Model<Scalar>& model, const Sketch<Scalar>& sketch,
+                 double high, const Clusters<Scalar>* clusters, const Trials& trials) {
+  std::vector<Sampler> candidates;
+  for (const Grid& grid : request.grid ? std::vector{*request.grid}
+                                       : candidate_grids(model.schedule(), request.steps, high, sketch)) {
+    if (!request.solver) candidates.push_back({UniPc{.points = 3}, grid});
+    // A stochastic solver has no path to compare, so the grid is chosen for its deterministic twin.
+    candidates.push_back({!request.solver                                                 ? UniPc{.points = 2}
+                          : Plan({*request.solver, grid}, Prediction::clean).stochastic() ? Solver(Ddim{})
+                                                                                          : *request.solver,
+                          grid});
+  }
+  Sampler best = closest_to_long_run(model, candidates, sketch.frequencies, clusters, trials);
+  return fit_to(model, {request.solver.value_or(best.solver), best.grid});
 }
 
 }  // namespace chardiff::detail

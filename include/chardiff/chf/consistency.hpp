@@ -3,7 +3,7 @@
 #include <complex>
 
 #include "chardiff/chf/ecf.hpp"
-#include "chardiff/core/noise.hpp"
+#include "chardiff/core/moments.hpp"
 
 namespace chardiff {
 
@@ -170,8 +170,7 @@ class Consistency {
   template <std::size_t Terms, class Visitor>
   [[nodiscard]] Means mean(const std::array<ConstView<Scalar>, 2>& inputs, const Visitor& at) const {
     std::vector<double> totals = waves_.template sum<Terms, 2>(inputs, at);
-    at_.team.sum(totals);
-    for (double& total : totals) total /= count_;
+    detail::average(totals, at_.x.rows(), at_.team);
     return {std::move(totals), waves_.padded(), u_.rows()};
   }
 
@@ -181,33 +180,5 @@ class Consistency {
   double count_;
   Batch<Scalar> shift_;  // mu - x, formed before projecting because the two nearly cancel.
 };
-
-/// Frequencies that suit a batch: random directions, each scaled so that u.x has the standard deviation
-/// max(0.2, |z|) for a unit normal z.
-template <class Scalar>
-Batch<Scalar> fitted_frequencies(ConstView<Scalar> x, Index count, const Noise& noise,
-                                 const Team& team = {}) {
-  Batch<Scalar> u = noise.batch<Scalar>(count, x.cols());
-  const Batch<Scalar> radii = Noise{noise.seed, Purpose::radii, noise.draw}.batch<Scalar>(count, 1);
-  const detail::Waves<Scalar> waves(u, false);
-  const double rows = team.total(static_cast<double>(x.rows()));
-  const auto mean_power = [&](const auto& visitor) {
-    std::vector<double> totals = waves.template sum<1, 1>({x}, visitor);
-    team.sum(totals);
-    for (double& total : totals) total /= rows;
-    return totals;
-  };
-  const auto means = mean_power([](Index /*k*/) { return [](const auto& phases) { return phases; }; });
-  const detail::PerFrequency<Scalar> centres(count, [&](Index k) { return means[k]; });
-  const auto variances = mean_power([&](Index k) {
-    return [c = centres[k]](const auto& phases) { return std::array{(phases[0] - c) * (phases[0] - c)}; };
-  });
-  for (Index k = 0; k < count; ++k) {
-    const double deviation = detail::turn * std::sqrt(variances[k]);
-    u.row(k) *=
-        static_cast<Scalar>(deviation > 0 ? std::max<double>(0.2, std::abs(radii(k, 0))) / deviation : 0);
-  }
-  return u;
-}
 
 }  // namespace chardiff

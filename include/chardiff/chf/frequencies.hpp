@@ -3,7 +3,9 @@
 #include <cmath>
 #include <cstdint>
 
+#include "chardiff/chf/waves.hpp"
 #include "chardiff/core/decompose.hpp"
+#include "chardiff/core/moments.hpp"
 #include "chardiff/core/noise.hpp"
 
 namespace chardiff {
@@ -66,6 +68,32 @@ Batch<Scalar> make_frequencies(Index dimension, const FrequencyOptions& options 
     u.array().colwise() *= lengths.array();
   }
   return u * static_cast<Scalar>(options.scale);
+}
+
+/// Frequencies that suit a batch: random directions, each scaled so that u.x has the standard deviation
+/// max(0.2, |z|) for a unit normal z.
+template <class Scalar>
+Batch<Scalar> fitted_frequencies(ConstView<Scalar> x, Index count, const Noise& noise,
+                                 const Team& team = {}) {
+  Batch<Scalar> u = noise.batch<Scalar>(count, x.cols());
+  const Batch<Scalar> radii = Noise{noise.seed, Purpose::radii, noise.draw}.batch<Scalar>(count, 1);
+  const detail::Waves<Scalar> waves(u, false);
+  const auto mean_power = [&](const auto& visitor) {
+    std::vector<double> totals = waves.template sum<1, 1>({x}, visitor);
+    detail::average(totals, x.rows(), team);
+    return totals;
+  };
+  const auto means = mean_power([](Index /*k*/) { return [](const auto& phases) { return phases; }; });
+  const detail::PerFrequency<Scalar> centres(count, [&](Index k) { return means[k]; });
+  const auto variances = mean_power([&](Index k) {
+    return [c = centres[k]](const auto& phases) { return std::array{(phases[0] - c) * (phases[0] - c)}; };
+  });
+  for (Index k = 0; k < count; ++k) {
+    const double deviation = detail::turn * std::sqrt(variances[k]);
+    u.row(k) *=
+        static_cast<Scalar>(deviation > 0 ? std::max<double>(0.2, std::abs(radii(k, 0))) / deviation : 0);
+  }
+  return u;
 }
 
 }  // namespace chardiff

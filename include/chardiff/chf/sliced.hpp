@@ -13,12 +13,14 @@ namespace chardiff::detail {
 /// sample. If a register holds several samples' slices, `fold` samples make one line; otherwise one does.
 template <class Scalar>
 struct SliceLayout {
+  static constexpr Index max_lines = 192;
+
   Index slices;
   Index fold = std::max<Index>(1, lanes<Scalar> / slices);
   Index line = fold * slices;
   Index padded = round_up(line, lanes<Scalar>);
   /// Samples at a time: few enough to stay in cache, and enough to repay loading each slice's numbers.
-  Index tile = fold * std::clamp<Index>(16384 / line / 48 * 48, 48, 192);
+  Index tile = fold * std::clamp<Index>(16384 / line / 48 * 48, 48, max_lines);
 
   /// Repeats each slice's value along a line. Lanes past its end get zeros.
   template <class Value>
@@ -40,15 +42,16 @@ struct Standardisation {
 };
 
 /// Sums over samples of functions of a frame's standardised slices: the sliced ChF kernel. It takes one
-/// projection for each sample, and gets most radii from their neighbours by complex multiplication.
+/// projection for each sample, and gets most radii from their neighbours by Chebyshev's recurrence.
 template <class Scalar>
 class SliceSums {
  public:
-  /// Sums of z^power exp(i k spacing z) for `Waves::radii` consecutive k from `first`.
+  /// Sums of z^power exp(i k spacing z) for `Waves::radii` consecutive k after `after`. The recurrence's
+  /// error grows as the square of its length, which is why a run is short.
   struct Waves {
-    static constexpr Index radii = 8;
+    static constexpr int radii = 6;
     int power;
-    int first;
+    int after;
   };
 
   /// Rows of the result: z, z^2, z^3 and z^4, then a real and an imaginary row for each radius of each Waves.
@@ -86,14 +89,14 @@ class SliceSums {
       for (Index row = 0; row < totals_.rows(); ++row)
         totals_(row, j % layout_.slices) += column[row * lanes<Scalar>];
     }
-    count_ += static_cast<double>(x.rows());
+    count_ += x.rows();
   }
 
   /// The means over the samples of all ranks, one slice in each column.
   [[nodiscard]] Batch<double> means(const Team& team = {}) const {
     Batch<double> all = totals_;
-    team.sum({all.data(), static_cast<std::size_t>(all.size())});
-    return all / team.total(count_);
+    average(values_of(all), count_, team);
+    return all;
   }
 
  private:
@@ -101,7 +104,7 @@ class SliceSums {
 
   void add_column(const Scalar* y, Index rows, Index column, double* totals) {
     const Index lines = divide_up(rows, layout_.fold);
-    std::array<Values, 192> z;
+    std::array<Values, SliceLayout<Scalar>::max_lines> z;
     const Values centre = load(table_.at(0, column));
     const Values scale = load(table_.at(1, column));
     const Values shift = load(table_.at(2, column));
@@ -119,7 +122,10 @@ class SliceSums {
       for (const Values& sum : sums) add_lanes<Scalar>(std::exchange(to, to + lanes<Scalar>), sum);
     };
     flush(power_sums(z.data(), lines));
-    for (const Waves& waves : waves_) flush(wave_sums(z.data(), lines, last, waves));
+    if (waves_.empty()) return;
+    std::array<Wave<Scalar>, SliceLayout<Scalar>::max_lines> steps;
+    for (Index i = 0; i < lines; ++i) steps[i] = wave<Scalar>(z[i] * spacing_);
+    for (const Waves& waves : waves_) flush(wave_sums(z.data(), steps.data(), lines, last, waves));
   }
 
   static std::array<Values, moments> power_sums(const Values* z, Index lines) {
@@ -133,21 +139,30 @@ class SliceSums {
     return sums;
   }
 
-  [[nodiscard]] auto wave_sums(const Values* z, Index lines, const Values& last, const Waves& waves) const {
+  [[nodiscard]] auto wave_sums(const Values* z, const Wave<Scalar>* steps, Index lines, const Values& last,
+                               const Waves waves) const {
+    const Values zero(Scalar(0));
+    const Values rate(spacing_ * static_cast<Scalar>(waves.after));
     std::array<Values, 2 * Waves::radii> sums;
-    sums.fill(Values(Scalar(0)));
+    sums.fill(zero);
     for (Index i = 0; i < lines; ++i) {
-      const Values angle = z[i] * spacing_;
-      const Wave<Scalar> step = wave<Scalar>(angle);
-      Wave<Scalar> e{Values(Scalar(1)), Values(Scalar(0))};
-      if (waves.first > 0) e = wave<Scalar>(angle * static_cast<Scalar>(waves.first));
-      for (int p = 0; p < waves.power; ++p) e = {e.cos * z[i], e.sin * z[i]};
-      if (i == lines - 1) e = {e.cos * last, e.sin * last};
-#pragma GCC unroll 8
-      for (Index k = 0; k < Waves::radii; ++k) {
+      Values weight = i + 1 < lines ? Values(Scalar(1)) : last;
+      for (int p = 0; p < waves.power; ++p) weight *= z[i];
+      Wave<Scalar> before{weight, zero};
+      Wave<Scalar> e{weight * steps[i].cos, weight * steps[i].sin};
+      if (waves.after > 0) {
+        const Wave<Scalar> start = wave<Scalar>(z[i] * rate);
+        before = {weight * start.cos, weight * start.sin};
+        e = times(e, start);
+      }
+      const Values twice = steps[i].cos + steps[i].cos;
+#pragma GCC unroll 6
+      for (int k = 0; k < Waves::radii; ++k) {
         sums[2 * k] += e.cos;
         sums[2 * k + 1] += e.sin;
-        e = times(e, step);
+        const Wave<Scalar> next{xsimd::fms(twice, e.cos, before.cos), xsimd::fms(twice, e.sin, before.sin)};
+        before = e;
+        e = next;
       }
     }
     return sums;
@@ -159,7 +174,7 @@ class SliceSums {
   Scalar spacing_;
   Scratch<Scalar> table_;
   Batch<double> totals_;
-  double count_ = 0;
+  Index count_ = 0;
 };
 
 }  // namespace chardiff::detail

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "chardiff/condition/observation.hpp"
+#include "chardiff/core/decompose.hpp"
 
 namespace chardiff::detail {
 
@@ -25,7 +26,7 @@ struct TweedieMoments {
     Batch<Scalar> residual = observation.residual(clean, query.first);
     Batch<Scalar> result = Batch<Scalar>::Zero(x.rows(), x.cols());
     const Column enough = tolerance * tolerance * dots(residual, residual);
-    Eigen::Array<bool, Eigen::Dynamic, 1> live = enough > 0;
+    auto live = (enough > 0).eval();
     std::vector<Direction> past;
     for (Index k = 0; k < std::min<Index>(iterations, residual.cols()) && live.any(); ++k) {
       // Rounding soon undoes the usual short recurrence, so each direction is made conjugate to all others.
@@ -72,14 +73,14 @@ struct TweedieMoments {
     std::vector<Evidence> result(x.rows());
     for_parts(x.rows(), 64, [&](Index first, Index count) {
       for (Index i = first; i < first + count; ++i) {
-        result[i] = eliminate(ConstView<Scalar>(&all(i, 0), size, size), &residual(i, 0));
+        result[i] = weigh(ConstView<Scalar>(&all(i, 0), size, size), &residual(i, 0));
       }
     });
     return result;
   }
 
  private:
-  using Column = Eigen::ArrayXd;
+  using Column = Eigen::Array<Wide<Scalar>, Eigen::Dynamic, 1>;
   static constexpr double tolerance = 1e-3;
   static constexpr double most_asymmetry = 0.2;
 
@@ -107,19 +108,18 @@ struct TweedieMoments {
   }
 
   /// Conditions on one measurement after another.
-  [[nodiscard]] Evidence eliminate(ConstView<Scalar> matrix, const Scalar* residual) const {
+  [[nodiscard]] Evidence weigh(ConstView<Scalar> matrix, const Scalar* residual) const {
     const Index size = matrix.rows();
-    Batch<double> left = (matrix + matrix.transpose()).template cast<double>() / 2;
-    std::vector<double> errors(residual, residual + size);
+    Batch<double> rows(size, size + 1);
+    for (Index i = 0; i < size; ++i) {
+      for (Index j = i; j < size; ++j) rows(i, j) = (double{matrix(i, j)} + matrix(j, i)) / 2;
+      rows(i, size) = residual[i];
+    }
+    eliminate(rows, noise_variance());
     Evidence total{0, 0};
     for (Index j = 0; j < size; ++j) {
-      const double variance = std::max(left(j, j), noise_variance());
-      total.log_volume += std::log(variance) / 2;
-      total.log_density -= (errors[j] * errors[j] / variance + std::log(variance)) / 2;
-      for (Index i = j + 1; i < size; ++i) {
-        errors[i] -= left(j, i) / variance * errors[j];
-        left.row(i).tail(size - i) -= left(j, i) / variance * left.row(j).tail(size - i);
-      }
+      total.log_volume += std::log(rows(j, j)) / 2;
+      total.log_density -= (rows(j, size) * rows(j, size) / rows(j, j) + std::log(rows(j, j))) / 2;
     }
     return total;
   }

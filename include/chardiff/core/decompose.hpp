@@ -1,15 +1,22 @@
 #pragma once
 
 #include <Eigen/Eigenvalues>
+#include <algorithm>
+#include <cmath>
+#include <limits>
 #include <type_traits>
 
-#include "chardiff/core/batch.hpp"
+#include "chardiff/core/lines.hpp"
+#include "chardiff/core/parallel.hpp"
 
 namespace chardiff::detail {
 
 /// Double, spelled so that code using it is compiled only when a template on Scalar is used.
 template <class Scalar>
 using Wide = std::common_type_t<Scalar, double>;
+
+template <class Scalar>
+using WideRow = Eigen::Array<Wide<Scalar>, 1, Eigen::Dynamic>;
 
 template <class Scalar>
 using Matrix = Eigen::Matrix<Scalar, Eigen::Dynamic, Eigen::Dynamic>;
@@ -24,11 +31,36 @@ struct Spectrum {
   Matrix<Scalar> axes;
 
   explicit Spectrum(const Matrix<Scalar>& symmetric, bool with_axes = true) {
-    const Eigen::SelfAdjointEigenSolver<Matrix<Scalar>> solver(
-        symmetric, with_axes ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly);
+    // Eigen's solver is run in its two stages, because its own way of joining them takes seconds to compile.
+    const Scalar scale =
+        std::max(largest(symmetric.data(), symmetric.size()), std::numeric_limits<Scalar>::min());
+    const Eigen::Tridiagonalization<Matrix<Scalar>> reduced(symmetric / scale);
+    Eigen::SelfAdjointEigenSolver<Matrix<Scalar>> solver;
+    solver.computeFromTridiagonal(reduced.diagonal(), reduced.subDiagonal(),
+                                  with_axes ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly);
     require(solver.info() == Eigen::Success, "a covariance matrix could not be decomposed");
-    values = solver.eigenvalues().reverse();
-    if (with_axes) axes = solver.eigenvectors().rowwise().reverse();
+    const Index size = symmetric.rows();
+    values.resize(size);
+    for (Index k = 0; k < size; ++k) values[k] = scale * solver.eigenvalues()[size - 1 - k];
+    if (!with_axes) return;
+
+    axes.resize(size, size);
+    const Vector<Scalar> gains = reduced.householderCoefficients();
+    for_parts(size, size < 64 ? 64 : 16, [&](Index first, Index count) {
+      for (Index k = first; k < first + count; ++k)
+        std::copy_n(&solver.eigenvectors()(0, size - 1 - k), size, &axes(0, k));
+      for (Index j = size - 2; j >= 0; --j) {
+        // Reflection j is along (0, ..., 0, 1, tail), with the 1 at j + 1.
+        const Index length = size - j - 2;
+        const Scalar* tail = &reduced.packedMatrix()(j + 1, j) + 1;
+        for (Index k = first; k < first + count; ++k) {
+          Scalar* axis = &axes(j + 1, k);
+          const Scalar along = gains[j] * (*axis + dot(tail, axis + 1, length));
+          *axis -= along;
+          add_multiple(axis + 1, -along, tail, length);
+        }
+      }
+    });
   }
 
   /// The matrix to a power, with eigenvalues held at `floor` or above.
@@ -42,11 +74,26 @@ struct Spectrum {
 /// uniformly random rotation. A row that depends on those before it becomes zero.
 template <class Scalar>
 void orthonormalise(View<Scalar> rows) {
+  const Index size = rows.cols();
   for (Index i = 0; i < rows.rows(); ++i) {
-    const Scalar length = rows.row(i).norm();
-    for (Index k = 0; k < 2 * i; ++k) rows.row(i) -= rows.row(i).dot(rows.row(k % i)) * rows.row(k % i);
-    const Scalar left = rows.row(i).norm();
-    rows.row(i) *= left > 8 * Eigen::NumTraits<Scalar>::epsilon() * length ? 1 / left : 0;
+    Scalar* row = &rows(i, 0);
+    const Scalar length = std::sqrt(dot(row, row, size));
+    for (Index k = 0; k < 2 * i; ++k)
+      add_multiple(row, -dot(row, &rows(k % i, 0), size), &rows(k % i, 0), size);
+    const Scalar left = std::sqrt(dot(row, row, size));
+    const Scalar factor = left > 8 * std::numeric_limits<Scalar>::epsilon() * length ? 1 / left : 0;
+    for (Index j = 0; j < size; ++j) row[j] *= factor;
+  }
+}
+
+/// Gaussian elimination on the rows [S | R], of which only the upper triangle of the symmetric S is read.
+/// With S as a covariance, row j ends up holding what the rows before it leave unexplained. Pivots are held
+/// at `floor` or above.
+inline void eliminate(View<double> rows, double floor) {
+  for (Index j = 0; j < rows.rows(); ++j) {
+    rows(j, j) = std::max(rows(j, j), floor);
+    for (Index i = j + 1; i < rows.rows(); ++i)
+      add_multiple(&rows(i, i), -rows(j, i) / rows(j, j), &rows(j, i), rows.cols() - i);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "chardiff/core/moments.hpp"
+#include "chardiff/core/select.hpp"
 
 namespace chardiff::detail {
 
@@ -34,37 +35,6 @@ std::vector<Index> nearest(ConstView<Scalar> points, Given<ConstView<Scalar>> ce
         std::find(squares.data(), squares.data() + squares.size() - 1, squares.minCoeff()) - squares.data();
   });
   return labels;
-}
-
-/// For each label, the rows that have it.
-inline std::vector<std::vector<Index>> members(const std::vector<Index>& labels, Index count) {
-  std::vector<std::vector<Index>> rows(count);
-  for (std::size_t i = 0; i < labels.size(); ++i) rows[labels[i]].push_back(static_cast<Index>(i));
-  return rows;
-}
-
-template <class Scalar>
-Batch<Scalar> gather(ConstView<Scalar> x, const std::vector<Index>& rows) {
-  Batch<Scalar> chosen(rows.size(), x.cols());
-  for (Index i = 0; i < chosen.rows(); ++i) chosen.row(i) = x.row(rows[i]);
-  return chosen;
-}
-
-/// The k-th of `picks` rows out of `count`: one from each of as many equal stretches, at a place that wanders
-/// by the golden ratio, so that data in any order (sorted, or cycling through classes) is covered evenly.
-inline Index spread_pick(Index k, Index picks, Index count) {
-  const Index first = k * count / picks;
-  const Index length = (k + 1) * count / picks - first;
-  return first + static_cast<Index>(std::fmod(static_cast<double>(k) * 0.6180339887498949, 1.0) *
-                                    static_cast<double>(length));
-}
-
-/// At most `most` evenly spread rows.
-template <class Scalar>
-Batch<Scalar> thinned(ConstView<Scalar> x, Index most) {
-  std::vector<Index> rows(std::min(most, x.rows()));
-  for (Index k = 0; k < std::ssize(rows); ++k) rows[k] = spread_pick(k, std::ssize(rows), x.rows());
-  return gather(x, rows);
 }
 
 /// The centres of `count` k-means cells of the points' leading `columns` coordinates.

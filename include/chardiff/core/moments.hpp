@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <span>
 #include <vector>
 
 #include "chardiff/core/product.hpp"
@@ -9,31 +11,50 @@ namespace chardiff::detail {
 
 using Row = Eigen::Array<double, 1, Eigen::Dynamic>;
 
-/// The mean over all ranks' samples of `term(i)`, the `width` values of sample i.
+/// Turns this rank's sums over `rows` samples into means over the samples of all ranks.
+inline void average(std::span<double> totals, Index rows, const Team& team) {
+  team.sum(totals);
+  const double count = team.total(static_cast<double>(rows));
+  for (double& total : totals) total /= count;
+}
+
+/// For each column j, the mean over all ranks' samples i of `term(i, j)`.
 template <class Term>
 Row mean_of(Index rows, Index width, const Team& team, const Term& term) {
-  std::vector<double> totals = sum_parts(rows, 256, width, [&](Index first, Index size, double* sums) {
-    for (Index i = first; i < first + size; ++i)
-      Eigen::Map<Row>(sums, width) += term(i).template cast<double>();
+  const Index grain = std::max<Index>(256, (1 << 15) / (width + 4));
+  std::vector<double> totals = sum_parts(rows, grain, width, [&](Index first, Index size, double* sums) {
+    for (Index i = first; i < first + size; ++i) for_lanes(width, [&](Index j) { sums[j] += term(i, j); });
   });
-  team.sum(totals);
-  return Eigen::Map<Row>(totals.data(), width) / team.total(static_cast<double>(rows));
+  average(totals, rows, team);
+  Row means(width);
+  std::copy(totals.begin(), totals.end(), means.data());
+  return means;
 }
 
 template <class Scalar>
 Row column_means(ConstView<Scalar> x, const Team& team = {}) {
-  return mean_of(x.rows(), x.cols(), team, [&](Index i) { return x.row(i).array(); });
+  return mean_of(x.rows(), x.cols(), team, [&](Index i, Index j) { return x(i, j); });
 }
 
 /// The mean product of each column of a with the same column of b.
 template <class Scalar>
 Row mean_products(ConstView<Scalar> a, Given<ConstView<Scalar>> b, const Team& team = {}) {
-  return mean_of(a.rows(), a.cols(), team, [&](Index i) { return a.row(i).array() * b.row(i).array(); });
+  return mean_of(a.rows(), a.cols(), team, [&](Index i, Index j) { return a(i, j) * b(i, j); });
+}
+
+template <class Scalar>
+Row column_variances(ConstView<Scalar> x) {
+  const Row means = column_means(x);
+  return mean_of(x.rows(), x.cols(), {},
+                 [&](Index i, Index j) { return (x(i, j) - means[j]) * (x(i, j) - means[j]); });
 }
 
 template <class Scalar>
 Batch<Scalar> centred(ConstView<Scalar> x, const Row& means) {
-  return x.array().rowwise() - means.cast<Scalar>();
+  Batch<Scalar> result(x.rows(), x.cols());
+  for_entries(x.rows(), x.cols(),
+              [&](Index i, Index j) { result(i, j) = x(i, j) - static_cast<Scalar>(means[j]); });
+  return result;
 }
 
 /// The mean over all ranks' samples of a^T b, with short sums in Scalar and long ones in double.
@@ -42,14 +63,19 @@ Batch<double> mean_outer_product(ConstView<Scalar> a, Given<ConstView<Scalar>> b
   const Index width = a.cols() * b.cols();
   std::vector<double> totals = sum_parts(a.rows(), 256, width, [&](Index part, Index length, double* sums) {
     Batch<Scalar> block(a.cols(), b.cols());
+    Batch<Scalar> left(a.cols(), 256 + lanes<Scalar>);  // The padding keeps a column out of one cache set.
     for_tiles(length, 256, [&](Index first, Index size) {
-      const Batch<Scalar> left = a.slice(part + first, size).transpose();
+      for (Index i = 0; i < size; ++i) {
+        for (Index j = 0; j < a.cols(); ++j) left(j, i) = a(part + first + i, j);
+      }
       PackedMatrix<Scalar>(b.slice(part + first, size)).multiply(left, block);
-      View<double>(sums, a.cols(), b.cols()) += block.template cast<double>();
+      for_lanes(width, [&](Index k) { sums[k] += block.data()[k]; });
     });
   });
-  team.sum(totals);
-  return View<double>(totals.data(), a.cols(), b.cols()) / team.total(static_cast<double>(a.rows()));
+  average(totals, a.rows(), team);
+  Batch<double> means(a.cols(), b.cols());
+  std::copy(totals.begin(), totals.end(), means.data());
+  return means;
 }
 
 }  // namespace chardiff::detail

@@ -86,6 +86,23 @@ constexpr Index part_length(Index count, Index grain, Index most = 64) {
   return round_up(std::max<Index>(1, divide_up(count, most)), grain);
 }
 
+/// Calls `work(j)` on [0, count) on this thread, in vector registers. No call may depend on another.
+template <class Work>
+void for_lanes(Index count, const Work& work) {
+#ifdef _OPENMP
+#pragma omp simd
+#endif
+  for (Index j = 0; j < count; ++j) work(j);
+}
+
+/// Calls `work(i, j)` on each entry of a batch, in parallel and in vector registers.
+template <class Work>
+void for_entries(Index rows, Index columns, const Work& work) {
+  for_parts(rows, divide_up(1 << 16, columns + 4), [&](Index first, Index size) {
+    for (Index i = first; i < first + size; ++i) for_lanes(columns, [&](Index j) { work(i, j); });
+  });
+}
+
 /// Calls `work(first, size, totals)` on parts of [0, count) in parallel, and returns the `width` totals.
 /// The parts and the order in which they are added depend on the sizes alone, never on the thread count.
 template <class Work>

@@ -138,20 +138,4 @@ Batch<Scalar> product(Given<ConstView<Scalar>> x, const PackedMatrix<Scalar>& ma
   return y;
 }
 
-/// An aligned scratch matrix, filled with zeros, whose leading rows can be viewed.
-template <class Scalar>
-class Scratch {
- public:
-  Scratch(Index rows, Index columns) : columns_(columns), values_(rows * columns) {}
-  View<Scalar> top(Index rows) { return {values_.data(), rows, columns_}; }
-  Scalar* at(Index row, Index column = 0) { return values_.data() + row * columns_ + column; }
-  [[nodiscard]] const Scalar* at(Index row, Index column = 0) const {
-    return values_.data() + row * columns_ + column;
-  }
-
- private:
-  Index columns_;
-  Aligned<Scalar> values_;
-};
-
 }  // namespace chardiff::detail

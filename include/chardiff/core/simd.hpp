@@ -21,6 +21,22 @@ constexpr Index lanes = static_cast<Index>(Pack<Scalar>::size);
 template <class Scalar>
 using Aligned = std::vector<Scalar, xsimd::aligned_allocator<Scalar, 64>>;
 
+/// An aligned scratch matrix, filled with zeros, whose leading rows can be viewed.
+template <class Scalar>
+class Scratch {
+ public:
+  Scratch(Index rows, Index columns) : columns_(columns), values_(rows * columns) {}
+  View<Scalar> top(Index rows) { return {values_.data(), rows, columns_}; }
+  Scalar* at(Index row, Index column = 0) { return values_.data() + row * columns_ + column; }
+  [[nodiscard]] const Scalar* at(Index row, Index column = 0) const {
+    return values_.data() + row * columns_ + column;
+  }
+
+ private:
+  Index columns_;
+  Aligned<Scalar> values_;
+};
+
 template <class Scalar>
 [[gnu::always_inline]] inline Pack<Scalar> load(const Scalar* from) {
   return Pack<Scalar>::load_unaligned(from);
@@ -60,25 +76,25 @@ template <class Scalar, class... Rest>
 }
 
 /// The wave at an angle given in whole turns, to a few units in the last place. In turns, reducing the
-/// angle is one exact subtraction, and a Chebyshev fit on [-1/2, 1/2] needs no branch on the quadrant.
+/// angle is one exact subtraction. Chebyshev fits of the half angle's sine and cosine, each times the root of
+/// 2, then need no branch on the quadrant.
 template <class Scalar>
 [[gnu::always_inline]] inline Wave<Scalar> wave(const Pack<Scalar>& turns) {
   const Pack<Scalar> t = turns - xsimd::nearbyint(turns);
   const Pack<Scalar> q = t * t;
+  Wave<Scalar> half;
   if constexpr (std::is_same_v<Scalar, float>) {
-    return {
-        polynomial<float>(q, 6.7122173, -26.0995924, 60.2027991, -85.4543808, 64.939342, -19.7392086, 1),
-        t * polynomial<float>(q, -12.4688186, 41.3413654, -76.6141403, 81.5999136, -41.3415883, 6.28318491)};
+    half = {polynomial<float>(q, 0.310677863, -1.88355282, 5.73945958, -6.97885091, 1.4142135),
+            t * polynomial<float>(q, 0.109822044, -0.846110414, 3.60635403, -7.30824568, 4.44288292)};
   } else {
-    return {polynomial<double>(q, -0.00029269071623573363, 0.0037621259897157074, -0.036376945864310146,
-                               0.28200474588968731, -1.7143905479617195, 7.9035363573276157,
-                               -26.426256782625915, 60.244641371853292, -85.456817206693353,
-                               64.939394022668289, -19.739208802178717, 1),
-            t * polynomial<double>(q, 0.0010156363080426268, -0.011964299447466884, 0.10420677657784852,
-                                   -0.71811766124064651, 3.8199519658163406, -15.094642523739663,
-                                   42.058693942058133, -76.705859752972741, 81.605249276073635,
-                                   -41.341702240399751, 6.2831853071795865)};
+    half = {polynomial<double>(q, 5.8683701872855545e-6, -0.00014787943797119496, 0.002728804649905714,
+                               -0.03649645205452199, 0.33280776877099187, -1.8883467170302539,
+                               5.7398857349463539, -6.9788641996388759, 1.414213562373095),
+            t * polynomial<double>(q, -2.9887462423412311e-5, 0.00065900515764026029, -0.010423269190210157,
+                                   0.11617181591508293, -0.84748802411375434, 3.6064765714488154,
+                                   -7.3082494999951782, 4.4428829381583657)};
   }
+  return {xsimd::fnma(half.sin, half.sin, Pack<Scalar>(Scalar(1))), half.sin * half.cos};
 }
 
 /// Radians in one turn.

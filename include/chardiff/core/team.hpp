@@ -37,6 +37,11 @@ struct Team {
 
 namespace detail {
 
+/// All of a matrix, for a team to sum.
+inline std::span<double> values_of(Batch<double>& matrix) {
+  return {matrix.data(), static_cast<std::size_t>(matrix.size())};
+}
+
 /// Gives every rank every row, where each has filled in its own and left the others zero.
 template <class Scalar>
 void share_rows(View<Scalar> all, const Team& team) {

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <algorithm>
 #include <functional>
 #include <memory>
 
 #include "chardiff/core/layout.hpp"
+#include "chardiff/frame/axes.hpp"
 #include "chardiff/frame/coordinates.hpp"
-#include "chardiff/frame/principal.hpp"
 
 #ifdef CHARDIFF_WITH_FFT
 #include "chardiff/frame/cosine.hpp"
@@ -31,43 +30,6 @@ FramePointer<Scalar> make_frame(FrameRecord<Scalar> record, const Shape& shape) 
   require(record.kind != "cosine",
           "images and signals need the cosine frame: link the CMake target chardiff::fft");
   fail("the frame '", record.kind, "' is unknown");
-}
-
-/// Good frames for samples like these, given their principal axes, in the order in which to apply them.
-template <class Scalar>
-Frames<Scalar> choose_frames(ConstView<Scalar> x, const Shape& shape, ConstView<Scalar> principal,
-                             std::uint64_t seed = 0) {
-  const auto frame = [&](const char* kind, Batch<Scalar> values = {}) {
-    return make_frame<Scalar>({kind, std::move(values)}, shape);
-  };
-  Frames<Scalar> frames;
-  const auto add_rotation = [&](Index leading) {
-    const Batch<Scalar> turn = random_axes<Scalar>(
-        leading, leading, {seed, Purpose::frames, static_cast<std::uint32_t>(frames.size() + 1)});
-    frames.push_back(
-        frame("axes", detail::product(turn, detail::PackedMatrix<Scalar>(principal.topRows(leading)))));
-  };
-  if (Layout::of(shape)) {
-    frames.push_back(frame("axes", principal.topRows(std::min<Index>(64, principal.rows()))));
-    for (int i = 0; i < 6; ++i) add_rotation(std::min<Index>(8 << i % 3, principal.rows()));
-    frames.insert(frames.end(), {frame("cosine"), frame("coordinates")});
-    return frames;
-  }
-  // A slice that crosses a thin direction pushes samples off the data, further than a later frame can undo.
-  const Batch<Scalar> y = detail::product(detail::centred(x, detail::column_means(x)),
-                                          detail::PackedMatrix<Scalar>(principal.transpose()));
-  const detail::Row variances = detail::mean_products<Scalar>(y, y);
-  const auto thick = principal.topRows(std::max<Index>(1, (variances > 1e-3 * variances[0]).count()));
-  const detail::Row inside = thick.colwise().squaredNorm().template cast<double>();
-  const bool too_few_to_tell = thick.rows() == principal.rows() || 2 * thick.rows() > x.rows();
-
-  // In few dimensions a rotation adds few slices, and costs next to nothing.
-  while (thick.rows() > 1 && std::ssize(frames) < std::clamp<Index>(32 / thick.rows(), 2, 6))
-    add_rotation(thick.rows());
-  // Sparse data needs the coordinates late, and thin data stays thin only if the principal axes come last.
-  if (too_few_to_tell || (inside * (1 - inside)).maxCoeff() < 1e-3) frames.push_back(frame("coordinates"));
-  frames.push_back(frame("axes", principal));
-  return frames;
 }
 
 }  // namespace chardiff

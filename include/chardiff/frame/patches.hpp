@@ -1,10 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cmath>
-#include <vector>
 
 #include "chardiff/core/layout.hpp"
-#include "chardiff/core/product.hpp"
+#include "chardiff/core/parallel.hpp"
+#include "chardiff/core/simd.hpp"
 
 namespace chardiff {
 
@@ -14,58 +15,57 @@ namespace chardiff {
 template <class Scalar>
 class PatchFilters {
  public:
-  /// Patches have `side` taps along each axis, `dilation` apart, or one along an axis that is too short.
-  PatchFilters(const Layout& layout, Index side, Index dilation) : layout_(layout) {
-    const auto taps = [&](Index length) { return length > (side - 1) * dilation ? side : 1; };
-    const Index down = taps(layout.height);
-    const Index across = taps(layout.width);
-    for (Index tap = 0; tap < down * across; ++tap)
-      offsets_.push_back(dilation * (tap / across * layout.width + tap % across));
-    rows_ = layout.height - dilation * (down - 1);
-    columns_ = layout.width - dilation * (across - 1);
-    filters_ = Batch<Scalar>::NullaryExpr(down * across, down * across, [&](Index filter, Index tap) {
-      return cosine(filter / across, tap / across, down) * cosine(filter % across, tap % across, across);
-    });
-    colours_ = Batch<Scalar>::NullaryExpr(layout.channels, layout.channels, [&](Index k, Index channel) {
-      return side == 1 ? Scalar(k == channel) : cosine(k, channel, layout.channels);
-    });
+  /// Patches have `side` taps (1 to 3) along each axis, `dilation` apart, or one along an axis that is too
+  /// short.
+  PatchFilters(const Layout& layout, Index side, Index dilation)
+      : layout_(layout),
+        down_(layout.height, side, dilation, layout.width),
+        across_(layout.width, side, dilation, 1),
+        colours_(side == 1 ? Batch<Scalar>::Identity(layout.channels, layout.channels)
+                           : cosines(layout.channels)) {
+    require(side >= 1 && side <= 3, "a patch has 1 to 3 taps along each axis, got ", side);
     Line cover = Line::Zero(layout.pixels());
-    for (const Index offset : offsets_)
+    for (Index tap = 0; tap < down_.taps() * across_.taps(); ++tap) {
+      const Index offset = tap / across_.taps() * down_.stride + tap % across_.taps() * across_.stride;
       for_runs([&](Index first, Index size) { cover.segment(offset + first, size) += 1; });
+    }
     shares_ = cover.max(1).inverse();
   }
 
-  [[nodiscard]] Index filters() const { return layout_.channels * filters_.rows(); }
+  [[nodiscard]] Index filters() const { return layout_.channels * down_.taps() * across_.taps(); }
 
   /// Calls `visit(first, size)` on each run of columns of the responses whose patches lie inside the image.
   template <class Visit>
   void for_runs(const Visit& visit) const {
-    for (Index row = 0; row < rows_; ++row) visit(row * layout_.width, columns_);
+    for (Index row = 0; row < down_.positions; ++row) visit(row * layout_.width, across_.positions);
   }
 
   /// Room for one sample's work.
   struct Work {
-    Batch<Scalar> planes;
     Batch<Scalar> responses;
+    Batch<Scalar> plane;  ///< One mix of the channels.
+    Batch<Scalar> strip;  ///< That plane, filtered downwards.
   };
 
   [[nodiscard]] Work work() const {
-    return {Batch<Scalar>::Zero(layout_.channels, layout_.pixels() + detail::lanes<Scalar>),
-            Batch<Scalar>::Zero(filters(),
-                                detail::round_up(layout_.pixels() - offsets_.back(), detail::lanes<Scalar>))};
+    const Index columns = detail::round_up(end(), lanes);
+    const Index strip = columns + detail::round_up(across_.reach(), lanes);
+    return {Batch<Scalar>(filters(), columns), Batch<Scalar>::Zero(1, strip + down_.reach()),
+            Batch<Scalar>(1, strip)};
   }
 
   /// Fills `work.responses`.
   void project(const Scalar* sample, Work& work) const {
     const ConstView<Scalar> channels(sample, layout_.channels, layout_.pixels());
-    for (Index k = 0; k < layout_.channels; ++k) {
-      auto plane = work.planes.row(k).head(layout_.pixels());
-      plane.setZero();
-      for (Index c = 0; c < layout_.channels; ++c) plane += colours_(k, c) * channels.row(c);
-      for (Index f = 0; f < filters_.rows(); ++f) {
-        combine(work.responses.cols(), &work.responses(k * filters_.rows() + f, 0), false, [&](Index tap) {
-          return std::pair{filters_(f, tap), &work.planes(k, offsets_[tap])};
-        });
+    View<Scalar> plane(work.plane.data(), 1, layout_.pixels());
+    View<Scalar> responses(work.responses);
+    for (Index k = 0, filter = 0; k < layout_.channels; ++k) {
+      plane = colours_(k, 0) * channels.slice(0, 1);
+      for (Index c = 1; c < layout_.channels; ++c) plane += colours_(k, c) * channels.slice(c, 1);
+      for (Index i = 0; i < down_.taps(); ++i) {
+        down_.filter(i, plane.data(), work.strip);
+        for (Index j = 0; j < across_.taps(); ++j)
+          across_.filter(j, work.strip.data(), responses.slice(filter++, 1));
       }
     }
   }
@@ -73,54 +73,96 @@ class PatchFilters {
   /// Takes `work.responses` for moves of the responses, and moves each pixel by the mean of what the patches
   /// over it ask for.
   void lift(Work& work, Scalar* sample) const {
+    View<Scalar> responses(work.responses);
     for_runs([&](Index first, Index size) {
-      const Index end =
-          first + layout_.width < rows_ * layout_.width ? first + layout_.width : work.responses.cols();
-      work.responses.middleCols(first + size, end - first - size).setZero();
+      const Index next = first + size < end() ? first + layout_.width : responses.cols();
+      for (Index at = first + size; at < next; ++at) responses.col(at).setZero();
     });
-    work.planes.setZero();
     View<Scalar> channels(sample, layout_.channels, layout_.pixels());
+    const ConstView<Scalar> plane(work.plane.data(), 1, layout_.pixels());
     for (Index k = 0; k < layout_.channels; ++k) {
-      for (Index tap = 0; tap < filters_.cols(); ++tap) {
-        combine(work.responses.cols(), &work.planes(k, offsets_[tap]), true, [&](Index f) {
-          return std::pair{filters_(f, tap), &work.responses(k * filters_.rows() + f, 0)};
-        });
+      work.plane.setZero();
+      for (Index i = 0; i < down_.taps(); ++i) {
+        work.strip.setZero();
+        across_.spread(0, responses.slice((k * down_.taps() + i) * across_.taps(), across_.taps()),
+                       work.strip.data());
+        down_.spread(i, work.strip, work.plane.data());
       }
-      for (Index c = 0; c < layout_.channels; ++c) {
-        channels.row(c).array() +=
-            colours_(k, c) * shares_ * work.planes.row(k).head(layout_.pixels()).array();
-      }
+      for (Index c = 0; c < layout_.channels; ++c)
+        channels.slice(c, 1).array() += colours_(k, c) * shares_ * plane.array();
     }
   }
 
  private:
   using Line = Eigen::Array<Scalar, 1, Eigen::Dynamic>;
+  static constexpr Index lanes = detail::lanes<Scalar>;
 
-  /// An entry of the orthonormal cosine transform of length n.
-  static Scalar cosine(Index k, Index i, Index n) {
+  /// The orthonormal cosine transform of length n.
+  static Batch<Scalar> cosines(Index n) {
     const auto length = static_cast<double>(n);
-    return static_cast<Scalar>(std::sqrt((k == 0 ? 1 : 2) / length) *
-                               std::cos(detail::turn * static_cast<double>(k * (2 * i + 1)) / (4 * length)));
+    return Batch<Scalar>::NullaryExpr(n, n, [=](Index k, Index i) {
+      return static_cast<Scalar>(
+          std::sqrt((k == 0 ? 1 : 2) / length) *
+          std::cos(detail::turn * static_cast<double>(k * (2 * i + 1)) / (4 * length)));
+    });
   }
 
-  /// out = (or +=) the weighted sum of one array for each tap. `term(i)` gives a weight and an array.
-  template <class Term>
-  void combine(Index length, Scalar* out, bool add, const Term& term) const {
-    for (Index at = 0; at < length; at += detail::lanes<Scalar>) {
-      detail::Pack<Scalar> sum = add ? detail::load(out + at) : detail::Pack<Scalar>(Scalar(0));
-      for (Index i = 0; i < filters_.rows(); ++i) {
-        const auto [weight, values] = term(i);
-        sum = xsimd::fma(detail::Pack<Scalar>(weight), detail::load(values + at), sum);
+  /// The filters along one axis. A patch's are products of two such, and cost only their sum.
+  struct Axis {
+    Batch<Scalar> weights;  // A row for each filter, and a column for each tap.
+    Index stride;           // From one tap to the next, in memory.
+    Index positions;
+
+    Axis(Index length, Index side, Index dilation, Index step)
+        : weights(cosines(length > (side - 1) * dilation ? side : 1)),
+          stride(dilation * step),
+          positions(length - dilation * (taps() - 1)) {}
+
+    [[nodiscard]] Index taps() const { return weights.rows(); }
+    [[nodiscard]] Index reach() const { return stride * (taps() - 1); }
+
+    /// out = one filter's responses to `in`.
+    void filter(Index which, const Scalar* in, View<Scalar> out) const {
+      combine({&weights(which, 0), 1}, {in, stride}, taps(), out, false);
+    }
+
+    /// The adjoint: adds to `out` what the rows of responses, to the filters from `first` on, ask for.
+    void spread(Index first, ConstView<Scalar> responses, Scalar* out) const {
+      for (Index tap = 0; tap < taps(); ++tap) {
+        combine({&weights(first, tap), taps()}, {responses.data(), responses.cols()}, responses.rows(),
+                {out + tap * stride, 1, responses.cols()}, true);
       }
-      detail::store(out + at, sum);
+    }
+  };
+
+  struct Strided {
+    const Scalar* data;
+    Index stride;
+  };
+
+  /// out = (or +=) the weighted sum of `terms` arrays.
+  template <int Terms = 3>
+  static void combine(Strided weights, Strided arrays, Index terms, View<Scalar> out, bool add) {
+    if constexpr (Terms > 1) {
+      if (terms < Terms) return combine<Terms - 1>(weights, arrays, terms, out, add);
+    }
+    std::array<detail::Pack<Scalar>, Terms> packs;
+    for (int i = 0; i < Terms; ++i) packs[i] = detail::Pack<Scalar>(weights.data[i * weights.stride]);
+    for (Scalar *to = out.data(), *last = to + out.size(); to < last; to += lanes, arrays.data += lanes) {
+      detail::Pack<Scalar> sum = add ? detail::load(to) : detail::Pack<Scalar>(Scalar(0));
+#pragma GCC unroll 3
+      for (int i = 0; i < Terms; ++i)
+        sum = xsimd::fma(packs[i], detail::load(arrays.data + i * arrays.stride), sum);
+      detail::store(to, sum);
     }
   }
 
+  /// One past the last column of the responses whose patch lies inside the image.
+  [[nodiscard]] Index end() const { return layout_.pixels() - down_.reach() - across_.reach(); }
+
   Layout layout_;
-  Index rows_ = 0;
-  Index columns_ = 0;
-  std::vector<Index> offsets_;
-  Batch<Scalar> filters_;
+  Axis down_;
+  Axis across_;
   Batch<Scalar> colours_;
   Line shares_;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 
 #include "chardiff/core/moments.hpp"
 #include "chardiff/frame/axes.hpp"
@@ -17,7 +18,8 @@ Batch<Scalar> refine_axes(ConstView<Scalar> x, Batch<Scalar> basis, int rounds, 
   for (int round = 0; round < rounds; ++round) {
     Batch<double> next = mean_outer_product<Scalar>(inside(), x, team);
     // A trace of the old basis keeps the new one complete where the data spans less.
-    next += (1e-7 * next.row(0).norm() + 1e-300) * basis.template cast<double>();
+    const double trace = 1e-7 * std::sqrt(dot(next.data(), next.data(), next.cols())) + 1e-300;
+    for (Index k = 0; k < next.size(); ++k) next.data()[k] += trace * basis.data()[k];
     orthonormalise<double>(next);
     basis = next.cast<Scalar>();
   }
@@ -25,9 +27,13 @@ Batch<Scalar> refine_axes(ConstView<Scalar> x, Batch<Scalar> basis, int rounds, 
   // In double throughout: a thin direction's variance is lost in the rounding of float products.
   const Batch<Wide<Scalar>> wide = y.template cast<double>();
   const Spectrum<Wide<Scalar>> spectrum(mean_outer_product<Wide<Scalar>>(wide, wide, team));
-  Batch<Scalar> turn = spectrum.axes.transpose().template cast<Scalar>();
-  // An eigenvector's sign is arbitrary. Fixing it keeps results that agree to rounding in agreement.
-  for (auto row : turn.rowwise()) row *= row.sum() < 0 ? -1 : 1;
+  Batch<Scalar> turn(basis.rows(), basis.rows());
+  for (Index k = 0; k < turn.rows(); ++k) {
+    // An eigenvector's sign is arbitrary. Fixing it keeps results that agree to rounding in agreement.
+    const double* axis = &spectrum.axes(0, k);
+    const double sign = std::accumulate(axis, axis + turn.cols(), 0.0) < 0 ? -1 : 1;
+    for (Index j = 0; j < turn.cols(); ++j) turn(k, j) = static_cast<Scalar>(sign * axis[j]);
+  }
   return product(turn, PackedMatrix<Scalar>(basis));
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "chardiff/chf/consistency.hpp"
+#include "chardiff/chf/frequencies.hpp"
 #include "chardiff/guide/guide.hpp"
 
 namespace chardiff {

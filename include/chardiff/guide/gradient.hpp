@@ -21,19 +21,22 @@ struct Gradient {
   static constexpr Index min_batch = 64;
 
   template <class Scalar>
-  std::unique_ptr<Guide<Scalar>> operator()(const Setting<Scalar>& setting) const {
-    const bool moments = form == Form::moments;
-    const double scale = strength.value_or(moments ? 1 : 0.5);
-    require(scale >= 0 && std::isfinite(scale), "strength must not be negative, got ", scale);
-    require(!moments || scale <= 1, "the strength of the moments form is at most 1, got ", scale);
-    require(frequencies >= 1 && frequencies <= 1 << 20, "frequencies must be between 1 and 2^20, got ",
-            frequencies);
-    const Index least = moments || form == Form::exact ? min_batch : 2;
-    require(setting.count >= least, "the gradient guide needs a batch of at least ", least, " samples, got ",
-            setting.count);
-    if (moments) return std::make_unique<MomentGuide<Scalar>>(scale, setting);
-    return std::make_unique<ConsistencyGuide<Scalar>>(form, scale, frequencies, setting);
-  }
+  std::unique_ptr<Guide<Scalar>> operator()(const Setting<Scalar>& setting) const;
 };
+
+template <class Scalar>
+std::unique_ptr<Guide<Scalar>> Gradient::operator()(const Setting<Scalar>& setting) const {
+  const bool moments = form == Form::moments;
+  const double scale = strength.value_or(moments ? 1 : 0.5);
+  require(scale >= 0 && std::isfinite(scale), "strength must not be negative, got ", scale);
+  require(!moments || scale <= 1, "the strength of the moments form is at most 1, got ", scale);
+  require(frequencies >= 1 && frequencies <= 1 << 20, "frequencies must be between 1 and 2^20, got ",
+          frequencies);
+  const Index least = moments || form == Form::exact ? min_batch : 2;
+  require(setting.count >= least, "the gradient guide needs a batch of at least ", least, " samples, got ",
+          setting.count);
+  if (moments) return std::make_unique<MomentGuide<Scalar>>(scale, setting);
+  return std::make_unique<ConsistencyGuide<Scalar>>(form, scale, frequencies, setting);
+}
 
 }  // namespace chardiff

@@ -1,12 +1,13 @@
 #pragma once
 
-#include <Eigen/Cholesky>
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <utility>
+#include <vector>
 
 #include "chardiff/frame/catalogue.hpp"
+#include "chardiff/frame/principal.hpp"
 #include "chardiff/guide/guide.hpp"
 
 namespace chardiff {
@@ -31,11 +32,15 @@ class MomentGuide : public Guide<Scalar> {
     if (std::isinf(tau_)) return;
     x_mean_ = detail::column_means(x, team());
     clean_mean_ = detail::column_means(clean, team());
-    Batch<Scalar> next = detail::centred(clean, clean_mean_);
-    // The trend is the change in D since the step before.
-    trend_ = next - (clean_.size() == next.size() ? clean_ : next);
-    clean_ = std::move(next);
-    noise_ = detail::centred(x, x_mean_) / scalar(move.from.alpha) - clean_;
+    const bool has_trend = clean_.size() == clean.size();
+    for (Batch<Scalar>* part : {&clean_, &noise_, &trend_}) part->resize(x.rows(), x.cols());
+    if (!has_trend) clean_ = detail::centred(clean, clean_mean_);
+    each_entry([&, shrink = scalar(1 / move.from.alpha)](Index i, Index j) {
+      const Scalar next = clean(i, j) - scalar(clean_mean_[j]);
+      trend_(i, j) = next - clean_(i, j);
+      clean_(i, j) = next;
+      noise_(i, j) = shrink * (x(i, j) - scalar(x_mean_[j])) - next;
+    });
   }
 
   void apply(View<Scalar> x, const Move& move) override {
@@ -43,8 +48,10 @@ class MomentGuide : public Guide<Scalar> {
     require_size(x, clean_.rows(), clean_.cols(), "the state");
     const double rho = move.rho();
     const double r = rho * rho;
-    Batch<Scalar> z =
-        detail::centred<Scalar>(x, detail::column_means<Scalar>(x, team())) / scalar(move.to.alpha);
+    const Scalar alpha = scalar(move.to.alpha);
+    detail::Row mean = detail::column_means<Scalar>(x, team());
+    Batch<Scalar> z(x.rows(), x.cols());
+    each_entry([&, alpha](Index i, Index j) { z(i, j) = (x(i, j) - scalar(mean[j])) / alpha; });
     const double fresh = rho > 0 ? mend_step(z, rho) : 0;
 
     // A deterministic solver's excess variance is partly right, so it is narrowed only part of the way.
@@ -53,17 +60,17 @@ class MomentGuide : public Guide<Scalar> {
     if (const auto axes = principal_frame()) match_variances(*axes, scaled, r, fresh, narrowing);
     if (whole_) match_variances(*whole_, scaled, r, fresh, narrowing);
 
-    const auto mean = (move.to.alpha * (r * x_mean_ / move.from.alpha + (1 - r) * clean_mean_))
-                          .template cast<Scalar>()
-                          .matrix()
-                          .eval();
-    const double longest = tau_ / 2;  // Of any coordinate's push, so that rare samples are not flung away.
+    // No coordinate's push exceeds tau / 2, so that rare samples are not flung away.
+    std::vector<Scalar> shares(x.rows());
+    each_entry([&](Index i, Index j) { scaled(i, j) -= z(i, j); });
     detail::for_parts(x.rows(), detail::part_length(x.rows(), 64), [&](Index first, Index size) {
-      for (Index i = first; i < first + size; ++i) {
-        const auto push = scaled.row(i) - z.row(i);
-        const Scalar share = scalar(1 / std::max(1.0, push.cwiseAbs().maxCoeff() / longest));
-        x.row(i) += scalar(strength_) * (scalar(move.to.alpha) * (z.row(i) + share * push) + mean - x.row(i));
-      }
+      for (Index i = first; i < first + size; ++i)
+        shares[i] = scalar(1 / std::max(1.0, detail::largest(&scaled(i, 0), x.cols()) / (tau_ / 2)));
+    });
+    for (Index j = 0; j < x.cols(); ++j)
+      mean[j] = r * x_mean_[j] / move.from.alpha + (1 - r) * clean_mean_[j];
+    each_entry([&, alpha, strength = scalar(strength_)](Index i, Index j) {
+      x(i, j) += strength * (alpha * (z(i, j) + shares[i] * scaled(i, j) + scalar(mean[j])) - x(i, j));
     });
   }
 
@@ -73,45 +80,58 @@ class MomentGuide : public Guide<Scalar> {
   static Scalar scalar(double value) { return static_cast<Scalar>(value); }
   [[nodiscard]] const Team& team() const { return setting_.team; }
 
+  template <class Work>
+  void each_entry(const Work& work) const {
+    detail::for_entries(clean_.rows(), clean_.cols(), work);
+  }
+
+  /// The mean products of four batches with one another.
+  [[nodiscard]] std::vector<double> products(const std::array<const Scalar*, 4>& parts) const {
+    std::vector<double> sums =
+        detail::sum_parts(clean_.size(), 8192, 16, [&](Index part, Index length, double* totals) {
+          detail::for_tiles(length, 1024, [&](Index first, Index size) {
+            for (int k = 0; k < 16; ++k) {
+              if (k / 4 <= k % 4)
+                totals[k] += detail::dot(parts[k / 4] + part + first, parts[k % 4] + part + first, size);
+            }
+          });
+        });
+    detail::average(sums, clean_.size(), team());
+    return sums;
+  }
+
   /// Corrects the centred result z of the solver's step as a whole, and returns how much of the noise of an
   /// ancestral step the solver added, from 0 to 1.
   double mend_step(Batch<Scalar>& z, double rho) const {
     const double r = rho * rho;
-    z -= clean_ + scalar(r) * noise_;  // What the step added to M.
-    const std::array<const Batch<Scalar>*, 4> parts{&trend_, &clean_, &noise_, &z};
-    std::vector<double> sums =
-        detail::sum_parts(z.size(), 4096, 16, [&](Index part, Index length, double* totals) {
-          detail::for_tiles(length, 1024, [&](Index first, Index size) {
-            const auto tile = [&](int k) {
-              return Eigen::Map<const detail::Vector<Scalar>>(parts[k]->data() + part + first, size);
-            };
-            for (int k = 0; k < 16; ++k) totals[k] += k % 4 <= k / 4 ? tile(k / 4).dot(tile(k % 4)) : 0;
-          });
-        });
-    team().sum(sums);
-    const double values = team().total(static_cast<double>(z.size()));
-    const auto dot = [&](int a, int b) { return sums[4 * std::max(a, b) + std::min(a, b)] / values; };
+    const auto drift = [this, share = scalar(r)](Index i, Index j) {
+      return clean_(i, j) + share * noise_(i, j);
+    };
+    each_entry([&, drift](Index i, Index j) { z(i, j) -= drift(i, j); });
+    enum : int { clean, noise, trend, added };  // The last is what the step added to M.
+    const std::vector<double> sums = products({clean_.data(), noise_.data(), trend_.data(), z.data()});
+    const auto dot = [&](int a, int b) { return sums[4 * std::min(a, b) + std::max(a, b)]; };
 
     // What was known before the step explains some of it. The rest is fresh noise.
-    using Square = detail::Matrix<detail::Wide<Scalar>>;
-    Square gram(3, 3);
-    Square right(3, 1);
-    for (int k = 0; k < 9; ++k)
-      gram(k / 3, k % 3) = k % 4 == 0 ? dot(k / 3, k % 3) * (1 + 1e-6) + 1e-200 : dot(k / 3, k % 3);
-    for (int k = 0; k < 3; ++k) right(k, 0) = dot(k, 3);
-    const Square weights = Eigen::LLT<Square>(gram).solve(right);
+    std::vector<double> entries = sums;
+    View<double> left(entries.data(), 4, 4);
+    for (const int known : {clean, noise, trend}) left(known, known) *= 1 + 1e-6;
+    detail::eliminate(left, 1e-200);
     const double allowed = (1 - r) * r * tau_ * tau_;
-    const double fresh = std::clamp((dot(3, 3) - weights.cwiseProduct(right).sum()) / allowed, 0.0, 1.0);
-    const double kept = dot(3, 3) > allowed ? std::sqrt(allowed / dot(3, 3)) : 1;
+    const double fresh = std::min(left(added, added) / allowed, 1.0);
+    const double kept = dot(added, added) > allowed ? std::sqrt(allowed / dot(added, added)) : 1;
 
     // Missing variance is made up along the trend, by no more than a second-order solver would add.
-    const double slope = 2 * (dot(0, 1) + r * dot(0, 2) + kept * dot(0, 3));
+    const double slope = 2 * (dot(trend, clean) + r * dot(trend, noise) + kept * dot(trend, added));
     const double missing =
-        (1 - r) * (dot(1, 2) + r * dot(2, 2)) - kept * (2 * dot(1, 3) + 2 * r * dot(2, 3) + kept * dot(3, 3));
-    const double room =
-        (1 - rho) * std::log(rho) / (2 * std::log(tau_ / older_tau_)) - std::max(weights(0, 0), 0.0);
+        (1 - r) * (dot(clean, noise) + r * dot(noise, noise)) -
+        kept * (2 * dot(clean, added) + 2 * r * dot(noise, added) + kept * dot(added, added));
+    const double room = (1 - rho) * std::log(rho) / (2 * std::log(tau_ / older_tau_)) -
+                        std::max(left(trend, added) / left(trend, trend), 0.0);
     const double along = slope > 0 ? std::max(0.0, std::min(missing / slope, room)) : 0;
-    z = scalar(kept) * z + clean_ + scalar(r) * noise_ + scalar(along) * trend_;
+    each_entry([&, drift, own = scalar(kept), lean = scalar(along)](Index i, Index j) {
+      z(i, j) = own * z(i, j) + drift(i, j) + lean * trend_(i, j);
+    });
     return fresh;
   }
 
@@ -128,22 +148,29 @@ class MomentGuide : public Guide<Scalar> {
 
   void match_variances(const Frame<Scalar>& frame, Batch<Scalar>& z, double r, double fresh,
                        double narrowing) const {
-    using detail::Row;
-    const Batch<Scalar> y = slices_of(frame, Batch<Scalar>(clean_ + noise_));
-    const Row variance = detail::mean_products<Scalar>(y, y, team());
-    const Row explained = detail::mean_products<Scalar>(y, slices_of(frame, clean_), team());
-    Batch<Scalar> slices = slices_of(frame, z);
-    // Stein's identity makes the last bracket zero on perfect samples. Fresh noise forgets that much error.
-    const Row target =
-        r * variance + (1 - r) * explained - fresh * (1 - r) * r * (variance - explained - tau_ * tau_);
+    const auto mean_products = [&](const Batch<Scalar>& a, const Batch<Scalar>& b) {
+      return detail::mean_products<Scalar>(a, b, team());
+    };
+    const Batch<Scalar> clean = slices_of(frame, clean_);
+    Batch<Scalar> slices = slices_of(frame, noise_);
+    detail::add_multiple(slices.data(), 1, clean.data(), clean.size());
+    const detail::Row variances = mean_products(slices, slices);
+    const detail::Row shared = mean_products(slices, clean);
+    slices = slices_of(frame, z);
+    const detail::Row found = mean_products(slices, slices);
     const double tiny = 1e-8 * tau_ * tau_;
-    Row gain =
-        ((target.max(0) + tiny) / (detail::mean_products<Scalar>(slices, slices, team()) + tiny)).sqrt() - 1;
-    // Where D barely follows y, the slope may be only the model's error, which noise prediction magnifies.
-    constexpr double doubt = 0.004;
-    gain *= 1 - (doubt / (explained / (variance + tiny)).max(doubt)).square();
-    slices.array().rowwise() *=
-        (gain.max(0) + narrowing * gain.min(0)).max(-0.5).min(1).template cast<Scalar>();
+    std::vector<Scalar> gains(slices.cols());
+    for (Index j = 0; j < slices.cols(); ++j) {
+      // Stein's identity makes the last bracket zero on perfect samples. Fresh noise forgets that much error.
+      const double target = r * variances[j] + (1 - r) * shared[j] -
+                            fresh * (1 - r) * r * (variances[j] - shared[j] - tau_ * tau_);
+      double gain = std::sqrt((std::max(target, 0.0) + tiny) / (found[j] + tiny)) - 1;
+      // Where D barely follows y, the slope may be only the model's error, which noise prediction magnifies.
+      constexpr double doubt = 0.004;
+      gain *= 1 - std::pow(doubt / std::max(shared[j] / (variances[j] + tiny), doubt), 2);
+      gains[j] = scalar(std::clamp(gain > 0 ? gain : narrowing * gain, -0.5, 1.0));
+    }
+    detail::for_entries(slices.rows(), slices.cols(), [&](Index i, Index j) { slices(i, j) *= gains[j]; });
     detail::for_parts(z.rows(), detail::tile_rows, [&](Index first, Index size) {
       frame.lift(View<Scalar>(slices).slice(first, size), View<Scalar>(z).slice(first, size));
     });
@@ -156,7 +183,7 @@ class MomentGuide : public Guide<Scalar> {
   double tau_ = INFINITY;
   double older_tau_ = INFINITY;
   detail::Row x_mean_, clean_mean_;
-  Batch<Scalar> clean_, noise_, trend_;  // Centred: D, y - D, and the trend.
+  Batch<Scalar> clean_, noise_, trend_;  // Centred: D, y - D, and the change in D since the step before.
 };
 
 }  // namespace chardiff

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "chardiff/core/decompose.hpp"
+#include "chardiff/frame/coordinates.hpp"
 #include "chardiff/guide/slice_map.hpp"
 #include "chardiff/sketch/slices.hpp"
 
@@ -33,7 +34,8 @@ class SliceStep {
   /// The sums that a step needs: the ChF at twice as many radii, and its first two derivatives.
   template <class Scalar>
   static std::vector<typename SliceSums<Scalar>::Waves> waves() {
-    return {{0, 0}, {0, 8}, {1, 0}, {2, 0}};
+    static_assert(SliceSums<Scalar>::Waves::radii == harmonics);
+    return {{0, 0}, {0, harmonics}, {1, 0}, {2, 0}};
   }
 
   /// From a column of those sums' means, and the target's ChF at a radius.
@@ -41,7 +43,8 @@ class SliceStep {
   SliceStep(const Batch<double>& means, Index slice, const Target& target) {
     const auto mean = [&](Index power, Index k) -> std::complex<double> {
       if (k == 0) return power == 0 ? 1 : means(power - 1, slice);
-      const Index row = 4 + 2 * std::abs(k) + (power == 0 ? 0 : 16 * (power + 1));
+      const Index row =
+          SliceSums<Real>::moments + 2 * (std::abs(k) - 1 + (power == 0 ? 0 : harmonics * (power + 1)));
       return {means(row, slice), k < 0 ? -means(row + 1, slice) : means(row + 1, slice)};
     };
     const auto mean_product = [&](const Term& a, const Term& b) {
@@ -116,6 +119,7 @@ std::optional<SliceMap<Scalar>> fit_slices(ConstView<Scalar> x, const Level& lev
                                            const Team& team) {
   using Step = SliceStep<Wide<Scalar>>;
   using Map = SliceMap<Scalar>;
+  using Row = WideRow<Scalar>;
   const Frame<Scalar>& frame = *sketch.frame;
   const Index slices = frame.slices();
   const auto measurements = static_cast<double>(slices);
@@ -125,23 +129,29 @@ std::optional<SliceMap<Scalar>> fit_slices(ConstView<Scalar> x, const Level& lev
   const double count =
       1 / (1 / team.total(static_cast<double>(x.rows())) + share.mean() / static_cast<double>(sketch_count));
 
-  SliceSums<Scalar> plain(frame, {centre, 1 / deviation, Row::Zero(slices)});
-  plain.add(x);
-  const Batch<double> powers = plain.means(team);
+  // Both passes share the slices, if they cost more to compute again than to keep.
+  const bool shared = frame.dimension() > 64 && x.rows() * slices <= Index{1} << 23;
+  const Batch<Scalar> kept = shared ? slices_of(frame, x) : Batch<Scalar>();
+  const CoordinateFrame<Scalar> as_they_are({slices});
+  const auto measure = [&](const auto&... settings) {
+    SliceSums<Scalar> sums(shared ? as_they_are : frame, settings...);
+    sums.add(shared ? ConstView<Scalar>(kept) : x);
+    return sums.means(team);
+  };
+
+  const Batch<Wide<Scalar>> powers = measure(Standardisation{centre, 1 / deviation, Row::Zero(slices)});
   const Row mean = powers.row(0).array();
   const Row log_scale = -0.5 * ((powers.row(1).array() - mean.square()).max(0) + 1e-8).log();
   const Row kurtosis = (2 + share.square() * sketch.excess_kurtosis).max(0.5);
   const double keep_scale = significant((4 * count * log_scale.square() / kurtosis).mean(), measurements);
   const double keep_shift = significant(count * mean.square().mean(), measurements);
   // Widening a slice that the data all but ignores gains nothing, and magnifies whatever has leaked into it.
-  const Eigen::Array<bool, 1, Eigen::Dynamic> thin = deviation.square() < 1e-4 * deviation.square().mean();
-  const Row scale = (keep_scale * log_scale).exp().max(0.1).min(10 - 9 * thin.cast<double>());
+  const auto thin = (deviation.square() < 1e-4 * deviation.square().mean()).eval();
+  const Row scale = (keep_scale * log_scale).exp().max(0.1).min(10 - 9 * thin.template cast<double>());
   const Row shift = mean * (1 - keep_shift - scale);
 
-  SliceSums<Scalar> moved(frame, {centre, scale / deviation, shift}, Step::template waves<Scalar>(),
-                          Step::spacing);
-  moved.add(x);
-  const Batch<double> means = moved.means(team);
+  const Batch<double> means = measure(Standardisation{centre, scale / deviation, shift},
+                                      Step::template waves<Scalar>(), Step::spacing);
   std::vector<std::optional<Step>> steps(slices);
   const std::vector<double> totals = sum_parts(slices, 16, 2, [&](Index first, Index size, double* sums) {
     for (Index j = first; j < first + size; ++j) {

@@ -23,8 +23,9 @@ class SliceMap {
         layout_{frame_->slices()},
         table_(rows, layout_.padded) {
     require_size(coefficients_, rows, frame_->slices(), "a map's coefficients");
-    for (Index row = 0; row < rows; ++row)
-      layout_.spread(table_.at(row), [&](Index j) { return coefficients_(row, j); });
+    Batch<double> c = coefficients_.template cast<double>();
+    for (Index j = 0; j < c.cols(); ++j) expand(&c(0, j), c.cols());
+    for (Index row = 0; row < rows; ++row) layout_.spread(table_.at(row), [&](Index j) { return c(row, j); });
   }
 
   [[nodiscard]] const FramePointer<Scalar>& frame() const { return frame_; }
@@ -48,23 +49,45 @@ class SliceMap {
   }
 
  private:
+  /// Rewrites one slice's harmonics as cos P(cos) + sin Q(cos), which takes half the work to evaluate. The
+  /// coefficients of P and Q take the places of the a_k and the b_k.
+  static void expand(double* column, Index stride) {
+    // cos kx and (sin kx) / sin x are Chebyshev polynomials in cos x, of the first and the second kind.
+    static constexpr double first[harmonics][harmonics + 1] = {{0, 1},
+                                                               {-1, 0, 2},
+                                                               {0, -3, 0, 4},
+                                                               {1, 0, -8, 0, 8},
+                                                               {0, 5, 0, -20, 0, 16},
+                                                               {-1, 0, 18, 0, -48, 0, 32}};
+    static constexpr double second[harmonics][harmonics] = {
+        {1}, {0, 2}, {-1, 0, 4}, {0, -4, 0, 8}, {1, 0, -12, 0, 16}, {0, 6, 0, -32, 0, 32}};
+    for (Index k = 0; k < harmonics; ++k) {
+      const double a = std::exchange(column[(waves + 2 * k) * stride], 0);
+      const double b = std::exchange(column[(waves + 2 * k + 1) * stride], 0);
+      column[offset * stride] += a * first[k][0];
+      for (Index power = 0; power <= k; ++power) {
+        column[(waves + 2 * power) * stride] += a * first[k][power + 1];
+        column[(waves + 2 * power + 1) * stride] += b * second[k][power];
+      }
+    }
+  }
+
   void move_column(const Scalar* y, Index lines, Index column, Scalar* moves) const {
     std::array<detail::Pack<Scalar>, rows> c;
     for (Index row = 0; row < rows; ++row) c[row] = detail::load(table_.at(row, column));
-    for (Index at = column; at < lines * layout_.line; at += layout_.line) {
+    const Index line = layout_.line;
+    for (Index at = column; at < lines * line; at += line) {
       const auto t = detail::load(y + at) - c[centre];
       const auto e = detail::wave<Scalar>(t * c[rate]);
-      // Horner's rule in the conjugate wave, whose real part is the sum.
-      auto real = c[rows - 2];
-      auto imaginary = c[rows - 1];
+      auto even = c[rows - 2];
+      auto odd = c[rows - 1];
 #pragma GCC unroll 8
       for (Index k = rows - 4; k >= waves; k -= 2) {
-        const auto next = xsimd::fma(real, e.cos, xsimd::fma(imaginary, e.sin, c[k]));
-        imaginary = xsimd::fma(imaginary, e.cos, xsimd::fnma(real, e.sin, c[k + 1]));
-        real = next;
+        even = xsimd::fma(even, e.cos, c[k]);
+        odd = xsimd::fma(odd, e.cos, c[k + 1]);
       }
       detail::store(moves + at,
-                    xsimd::fma(real, e.cos, xsimd::fma(imaginary, e.sin, xsimd::fma(t, c[gain], c[offset]))));
+                    xsimd::fma(even, e.cos, xsimd::fma(odd, e.sin, xsimd::fma(t, c[gain], c[offset]))));
     }
   }
 

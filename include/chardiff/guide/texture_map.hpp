@@ -2,36 +2,44 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
+#include <complex>
+#include <cstring>
 #include <vector>
 
 #include "chardiff/sketch/texture.hpp"
 
 namespace chardiff::detail {
 
-/// Moves each response of one bank, in one sample, by its region's table, read between bins.
+/// Replaces each place by the table's value there, read between entries. `size` is a number of whole packs.
+template <class Scalar>
+void look_up(const Scalar* table, Scalar* places, Index size) {
+  // Three short loops, so that none waits for a store of another width. The entries on either side of a place
+  // are fetched as one complex number, which a vector load splits again.
+  constexpr Index chunk = 256;
+  alignas(64) std::array<xsimd::as_integer_t<Scalar>, chunk> bins;
+  alignas(64) std::array<Scalar, 2 * chunk> pairs;
+  for (Index first = 0; first < size; first += chunk) {
+    const Index count = std::min(chunk, size - first);
+    Scalar* const own = places + first;
+    for (Index i = 0; i < count; i += lanes<Scalar>) store(&bins[i], xsimd::to_int(load(own + i)));
+#pragma GCC unroll 8
+    for (Index i = 0; i < count; ++i) std::memcpy(&pairs[2 * i], table + bins[i], 2 * sizeof(Scalar));
+    for (Index i = 0; i < count; i += lanes<Scalar>) {
+      const auto pair = load(reinterpret_cast<const std::complex<Scalar>*>(&pairs[2 * i]));
+      const Pack<Scalar> place = load(own + i);
+      store(own + i, xsimd::fma(place - xsimd::trunc(place), pair.imag() - pair.real(), pair.real()));
+    }
+  }
+}
+
+/// Moves each response of one bank, in one sample, by its region's table.
 template <class Scalar>
 void move_responses(const TextureBins<Scalar>& bins, std::size_t bank, const Batch<Scalar>& moves,
                     Index region, Scalar* sample, typename PatchFilters<Scalar>::Work& work) {
   const PatchFilters<Scalar>& filters = bins.banks()[bank];
   bins.locate(bank, sample, work);
-  for (Index f = 0; f < filters.filters(); ++f) {
-    const Scalar* table = &moves(region * filters.filters() + f, 0);
-    Scalar* places = &work.responses(f, 0);
-    for (Index at = 0; at < work.responses.cols(); at += lanes<Scalar>) {
-      std::array<Scalar, lanes<Scalar>> below;
-      std::array<Scalar, lanes<Scalar>> above;
-#pragma GCC unroll 16
-      for (Index i = 0; i < lanes<Scalar>; ++i) {
-        const Scalar* entry = table + static_cast<int>(places[at + i]);
-        below[i] = entry[0];
-        above[i] = entry[1];
-      }
-      const Pack<Scalar> place = load(places + at);
-      store(places + at, xsimd::fma(place - xsimd::trunc(place), load(above.data()) - load(below.data()),
-                                    load(below.data())));
-    }
-  }
+  for (Index f = 0; f < filters.filters(); ++f)
+    look_up(&moves(region * filters.filters() + f, 0), &work.responses(f, 0), work.responses.cols());
   filters.lift(work, sample);
 }
 
@@ -134,7 +142,7 @@ class TextureFit {
     std::array counts{bins_.empty_table(bank), bins_.empty_table(bank)};
     for (const int half : {0, 1}) {
       bins_.count(bank, x_, halves_[half], counts[half]);
-      team_.sum({counts[half].data(), static_cast<std::size_t>(counts[half].size())});
+      team_.sum(values_of(counts[half]));
     }
     for (Index row = 0; row < counts[0].rows(); ++row) {
       const Index region = row / bins_.banks()[bank].filters();

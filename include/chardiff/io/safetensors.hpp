@@ -10,6 +10,7 @@
 #include "chardiff/core/finite.hpp"
 #include "chardiff/io/elements.hpp"
 #include "chardiff/io/json.hpp"
+#include "chardiff/io/json_writer.hpp"
 
 namespace chardiff::io {
 

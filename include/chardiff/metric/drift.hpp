@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "chardiff/chf/consistency.hpp"
+#include "chardiff/chf/frequencies.hpp"
 #include "chardiff/guide/guide.hpp"
 
 namespace chardiff {

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
+#include <span>
 #include <vector>
 
-#include "chardiff/chf/consistency.hpp"
+#include "chardiff/chf/ecf.hpp"
+#include "chardiff/chf/frequencies.hpp"
+#include "chardiff/core/select.hpp"
 #include "chardiff/metric/wasserstein.hpp"
 
 namespace chardiff {
@@ -56,29 +59,28 @@ TwoSampleTest two_sample_test(const A& a, const B& b, const TwoSampleOptions& op
     return detail::shuffled(sets[set].rows(), {options.seed, Purpose::validation, set});
   };
   const std::array order{pick(0), pick(1)};
-  const auto gather = [&](int set, Index first, View<Scalar> to) {
-    for (Index i = 0; i < to.rows(); ++i) to.row(i) = sets[set].row(order[set][first + i]);
+  const auto drawn = [&](int set, Index first, Index count) {
+    return detail::gather(sets[set], std::span(order[set]).subspan(first, count));
   };
 
   const Index half = std::min<Index>(fewer, 1024);
   Batch<Scalar> both(2 * half, a.cols());
-  for (const int set : {0, 1}) gather(set, 0, View<Scalar>(both).slice(set * half, half));
+  both << drawn(0, 0, half), drawn(1, 0, half);
   const Batch<Scalar> u =
       2 * fitted_frequencies<Scalar>(both, options.frequencies, {options.seed, Purpose::frequencies});
 
-  const std::array groups{a.rows() / group, std::min<Index>(b.rows() / group, 2048)};
-  const Index first_groups = std::min<Index>(groups[0], 2048);
-  std::vector<ChfValues> parts(first_groups + groups[1]);
-  detail::for_parts(static_cast<Index>(parts.size()), 1, [&](Index i, Index /*one*/) {
-    Batch<Scalar> rows(group, a.cols());
-    gather(i < first_groups ? 0 : 1, (i < first_groups ? i : i - first_groups) * group, rows);
-    parts[i] = ecf(rows, u);
+  const Index first_groups = std::min<Index>(a.rows() / group, 2048);
+  const Index second_groups = std::min<Index>(b.rows() / group, 2048);
+  std::vector<ChfValues> parts(first_groups + second_groups);
+  detail::for_parts(std::ssize(parts), 1, [&](Index i, Index /*one*/) {
+    parts[i] =
+        ecf(i < first_groups ? drawn(0, i * group, group) : drawn(1, (i - first_groups) * group, group), u);
   });
   const auto split = [&](const std::vector<Index>& assignment) {
     ChfValues gap = ChfValues::Zero(u.rows());
     for (Index i = 0; i < static_cast<Index>(parts.size()); ++i) {
       gap += parts[i] * (assignment[i] < first_groups ? 1.0 / static_cast<double>(first_groups)
-                                                      : -1.0 / static_cast<double>(groups[1]));
+                                                      : -1.0 / static_cast<double>(second_groups));
     }
     return gap.squaredNorm();
   };

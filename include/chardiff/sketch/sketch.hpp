@@ -6,9 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "chardiff/chf/consistency.hpp"
-#include "chardiff/frame/catalogue.hpp"
-#include "chardiff/sketch/clusters.hpp"
+#include "chardiff/chf/ecf.hpp"
+#include "chardiff/chf/frequencies.hpp"
+#include "chardiff/frame/choose.hpp"
+#include "chardiff/sketch/cluster_sketcher.hpp"
 #include "chardiff/sketch/slices.hpp"
 #include "chardiff/sketch/source.hpp"
 #include "chardiff/sketch/texture_sketcher.hpp"
@@ -32,6 +33,15 @@ struct Sketch {
   Batch<Scalar> held_out;     ///< Samples of the data, as they are.
 
   static constexpr Index min_samples = 64;
+
+  /// The slices along the data's principal axes or, among frames of the caller's own, the last.
+  [[nodiscard]] const SliceSketch<Scalar>& principal() const {
+    const auto found = std::find_if(slices.rbegin(), slices.rend(), [&](const SliceSketch<Scalar>& one) {
+      const FrameRecord<Scalar> record = one.frame->record();
+      return record.kind == AxesFrame<Scalar>::kind && record.values.row(0) == clusters.parts().span.row(0);
+    });
+    return found == slices.rend() ? slices.back() : *found;
+  }
 };
 
 template <class Scalar>
@@ -44,59 +54,6 @@ struct SketchOptions {
   Reporter reporter{};
   Team team{};  ///< Every rank passes the same source, reads its share, and gets the whole sketch.
 };
-
-namespace detail {
-
-/// Keeps the coordinates, in a span, of as many evenly spread samples as clustering needs.
-template <class Scalar>
-class SpanSamples {
- public:
-  SpanSamples(ConstView<Scalar> axes, Row mean, Index count)
-      : span_(axes),
-        mean_(std::move(mean)),
-        count_(count),
-        y_(Batch<double>::Zero(std::min({count, Index{1} << 18, (Index{1} << 23) / axes.rows()}),
-                               axes.rows() + 1)) {}
-
-  void add(ConstView<Scalar> x, Index first) {
-    std::vector<Index> rows;
-    Index next = std::max<Index>(0, first * y_.rows() / count_ - 1);
-    const auto pick = [&](Index k) { return k < y_.rows() ? spread_pick(k, y_.rows(), count_) : count_; };
-    while (pick(next) < first) ++next;
-    for (Index k = next; pick(k) < first + x.rows(); ++k) rows.push_back(pick(k) - first);
-    for_parts(std::ssize(rows), tile_rows, [&](Index from, Index size) {
-      const Batch<Scalar> tile =
-          centred<Scalar>(gather(x, {rows.begin() + from, rows.begin() + from + size}), mean_);
-      Batch<Scalar> y(size, span_.slices());
-      span_.project(tile, y);
-      y_.block(next + from, 0, size, y.cols()) = y.template cast<double>();
-      y_.block(next + from, y.cols(), size, 1) =
-          (tile.rowwise().squaredNorm() - y.rowwise().squaredNorm()).template cast<double>();
-    });
-  }
-
-  /// The clusters, and the coordinates that they were fitted to.
-  std::pair<Clusters<Scalar>, Batch<Scalar>> finish(const Team& team) {
-    team.sum({y_.data(), static_cast<std::size_t>(y_.size())});
-    const Index others = span_.dimension() - span_.slices();
-    const double outside =
-        others > 0 ? std::max(0.0, y_.col(span_.slices()).mean()) / static_cast<double>(others) : 0;
-    Batch<Scalar> y = y_.leftCols(span_.slices()).template cast<Scalar>();
-    typename Clusters<Scalar>::Parts parts;
-    parts.mean = mean_.cast<Scalar>();
-    parts.span = span_.record().values;
-    parts.outside.setConstant(1, 1, static_cast<Scalar>(outside));
-    return {Clusters<Scalar>::fit(std::move(parts), y), y};
-  }
-
- private:
-  AxesFrame<Scalar> span_;
-  Row mean_;
-  Index count_;
-  Batch<double> y_;  // The last column is the squared length outside the span.
-};
-
-}  // namespace detail
 
 /// Sketches a data set in three passes: frames, moments, ChF. Up to a quarter of the samples are held out.
 /// They choose the frames, so that no slice is measured on the samples that chose it, and later validate.
@@ -126,8 +83,8 @@ Sketch<Scalar> make_sketch(const Source<Scalar>& source, const Given<SketchOptio
     sketchers.emplace_back(frame, few);
   }
   Ecf<Scalar> chf(2 * fitted_frequencies<Scalar>(few, 256, {options.seed, Purpose::validation}));
-  detail::SpanSamples<Scalar> span(principal.topRows(std::min<Index>(128, dimension)),
-                                   detail::column_means<Scalar>(few), data.kept());
+  detail::ClusterSketcher<Scalar> span(principal.topRows(std::min<Index>(128, dimension)),
+                                       detail::column_means<Scalar>(few), data.kept());
   data.pass("moments", team, [&](ConstView<Scalar> x, Index first) {
     for (auto& sketcher : sketchers) sketcher.add(x);
     chf.add(x);

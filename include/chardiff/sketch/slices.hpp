@@ -6,26 +6,29 @@
 #include <optional>
 
 #include "chardiff/chf/sliced.hpp"
-#include "chardiff/core/distances.hpp"
+#include "chardiff/core/decompose.hpp"
 #include "chardiff/core/level.hpp"
+#include "chardiff/core/select.hpp"
 
 namespace chardiff {
 
 /// One frame's part of a sketch: the data's moments and ChF along each slice. Slices are columns.
 template <class Scalar>
 struct SliceSketch {
+  using Row = detail::WideRow<Scalar>;
+
   static constexpr Index radii = 64;
   static constexpr double max_radius = 4.2;
 
   FramePointer<Scalar> frame;
-  detail::Row mean;
-  detail::Row variance;
-  detail::Row excess_kurtosis;
+  Row mean;
+  Row variance;
+  Row excess_kurtosis;
   /// The standardised slice's ChF at equally spaced radii from 0: a real and an imaginary row for each.
   Batch<float> chf;
 
   /// The variance of each slice at a level. It never falls below what a float can resolve.
-  [[nodiscard]] detail::Row variance_at(const Level& level) const {
+  [[nodiscard]] Row variance_at(const Level& level) const {
     const double resolution = 8 * std::numeric_limits<float>::epsilon();
     const double floor = resolution * resolution * (mean.square() + variance).mean() + 1e-30;
     return level.alpha * level.alpha * (variance + floor) + level.sigma * level.sigma;
@@ -71,7 +74,8 @@ class SliceSketcher {
     sketch_.mean += unit_ * powers.row(0).array();
     sketch_.variance = unit_ * unit_ * (powers.row(1).array() - powers.row(0).array().square()).max(0);
     std::vector<typename SliceSums<Scalar>::Waves> waves;
-    for (int first = 0; first < SliceSketch<Scalar>::radii; first += 8) waves.push_back({0, first});
+    for (int k = 0; k + 1 < SliceSketch<Scalar>::radii; k += SliceSums<Scalar>::Waves::radii)
+      waves.push_back({0, k});
     const Row scale = sketch_.variance_at({}).rsqrt();
     sums_.emplace(*sketch_.frame, Standardisation{sketch_.mean, scale, 0 * scale}, waves,
                   SliceSketch<Scalar>::max_radius / (SliceSketch<Scalar>::radii - 1));
@@ -81,7 +85,10 @@ class SliceSketcher {
     const Batch<double> means = sums_->means(team);
     require(means.allFinite(), "the data is too large to sketch: its powers overflow");
     sketch_.excess_kurtosis = means.row(3).array() - 3;
-    sketch_.chf = means.bottomRows(2 * SliceSketch<Scalar>::radii).template cast<float>();
+    sketch_.chf.setZero(2 * SliceSketch<Scalar>::radii, means.cols());
+    sketch_.chf.row(0).setOnes();
+    const Index rest = sketch_.chf.rows() - 2;
+    sketch_.chf.bottomRows(rest) = means.middleRows(SliceSums<Scalar>::moments, rest).template cast<float>();
     return std::move(sketch_);
   }
 

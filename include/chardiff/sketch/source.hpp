@@ -5,8 +5,8 @@
 #include <string_view>
 #include <utility>
 
-#include "chardiff/core/distances.hpp"
 #include "chardiff/core/finite.hpp"
+#include "chardiff/core/select.hpp"
 #include "chardiff/core/team.hpp"
 
 namespace chardiff {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <limits>
 #include <memory>
 #include <vector>
@@ -90,7 +91,7 @@ class TextureBins {
       const Values density(1 / range(f, 1));
       const Values zero(Scalar(0));
       Scalar* places = &work.responses(f, 0);
-      for (Index at = 0; at < work.responses.cols(); at += detail::lanes<Scalar>) {
+      for (Index at = 0, size = work.responses.cols(); at < size; at += detail::lanes<Scalar>) {
         const Values place = (detail::load(places + at) - low) * density;
         // A comparison turns NaN into a number too, so that a place is always a valid index.
         detail::store(places + at,
@@ -104,18 +105,27 @@ class TextureBins {
              Batch<double>& table) const {
     const PatchFilters<Scalar>& filters = banks_[bank];
     detail::for_parts(regions(), 1, [&](Index region, Index /*one*/) {
+      if (members[region].empty()) return;
       auto work = filters.work();
+      const Index rows = filters.filters();
+      const Index columns = work.responses.cols();
+      detail::Aligned<xsimd::as_integer_t<Scalar>> nearest(rows * columns);
+      std::vector<std::uint64_t> counts(rows * bins);
       for (const Index row : members[region]) {
         locate(bank, x.row(row).data(), work);
-        double* counts = &table(region * filters.filters(), 0);
-        // Neighbours often share a bin, so the filters take turns and no addition waits for the one before.
-        filters.for_runs([&](Index first, Index size) {
-          for (Index at = first; at < first + size; ++at) {
-            for (Index f = 0; f < filters.filters(); ++f)
-              ++counts[f * bins + static_cast<int>(2 * work.responses(f, at) + 1) / 2];
+        const Scalar* places = work.responses.data();
+        auto* const found = nearest.data();
+        for (Index at = 0; at < rows * columns; at += detail::lanes<Scalar>)
+          detail::store(found + at, xsimd::to_int(detail::load(places + at) + Scalar(0.5)));
+        filters.for_runs([=, counts = counts.data()](Index first, Index size) {
+          for (Index f = 0; f < rows; ++f) {
+#pragma GCC unroll 4
+            for (Index at = first; at < first + size; ++at) ++counts[f * bins + found[f * columns + at]];
           }
         });
       }
+      for (Index i = 0; i < rows * bins; ++i)
+        table.data()[region * rows * bins + i] += static_cast<double>(counts[i]);
     });
   }
 

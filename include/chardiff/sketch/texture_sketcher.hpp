@@ -46,7 +46,7 @@ class TextureSketcher {
     for (std::size_t sweep = 0; sweep < sweeps_.size(); ++sweep) {
       all.push_back({sweeps_[sweep], {}});
       for (Batch<double>& table : counts_[sweep]) {
-        team.sum({table.data(), static_cast<std::size_t>(table.size())});
+        team.sum(values_of(table));
         all.back().tables.push_back(table.cast<Scalar>());
       }
     }
