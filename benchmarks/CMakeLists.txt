@@ -2,7 +2,8 @@ find_package(benchmark REQUIRED)
 
 chardiff_program(bench-mixtures SOURCES mixtures.cpp LINK chardiff::io)
 chardiff_program(bench-posterior SOURCES posterior.cpp LINK chardiff::io chardiff::fft)
-chardiff_program(bench-speed SOURCES speed.cpp LINK chardiff::fft benchmark::benchmark OPTIONAL chardiff::onnx)
+chardiff_program(bench-speed SOURCES speed/kernels.cpp speed/jobs.cpp
+                 LINK chardiff::io chardiff::fft benchmark::benchmark OPTIONAL chardiff::onnx)
 if(TARGET chardiff::onnx)
   chardiff_program(bench-images SOURCES images.cpp LINK chardiff::io chardiff::fft chardiff::onnx)
 endif()

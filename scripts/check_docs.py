@@ -1,4 +1,4 @@
-"""Checks that the docs' links lead somewhere, and that each snippet stands as it is in the file it names."""
+"""Checks the docs against the code: links, snippets, and the order of the folders."""
 
 import re
 import sys
@@ -23,7 +23,20 @@ def faults(page: Path) -> list[str]:
     return [f"{page.relative_to(ROOT)}: {fault}" for fault in found]
 
 
+def layer_faults() -> list[str]:
+    """Each folder may include only those above it in the architecture page's first table."""
+    table = (ROOT / "docs/architecture.md").read_text().split("\n## ")[0]
+    order = re.findall(r"`([\w.]+)/?`", "".join(re.findall(r"^\| `[^|]+", table, re.MULTILINE)))
+    headers = ROOT / "include/chardiff"
+    found = []
+    for header in headers.rglob("*.hpp"):
+        own = header.relative_to(headers).parts[0]
+        allowed = order[: order.index(own) + 1] if own in order else []
+        used = set(re.findall(r'#include "chardiff/([\w.]+)', header.read_text()))
+        found += [f"{header.relative_to(ROOT)} may not include {name}" for name in used.difference(allowed)]
+    return found
+
+
 if __name__ == "__main__":
-    sys.exit(
-        "\n".join(f for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")] for f in faults(page)) or 0
-    )
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    sys.exit("\n".join([*(fault for page in pages for fault in faults(page)), *layer_faults()]) or 0)

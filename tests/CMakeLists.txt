@@ -17,6 +17,10 @@ endif()
 chardiff_program(chardiff-tests SOURCES ${sources} LINK chardiff::io chardiff::png chardiff::fft ${catch}
                  OPTIONAL chardiff::onnx)
 target_include_directories(chardiff-tests PRIVATE .)
+chardiff_program(make-formats SOURCES data/formats/make.cpp LINK chardiff::io)
+target_include_directories(make-formats PRIVATE .)
+set_target_properties(make-formats PROPERTIES EXCLUDE_FROM_ALL ON)
+
 add_test(NAME library COMMAND chardiff-tests "~[quality]")
 foreach(example quickstart own_loop)
   if(TARGET ${example})

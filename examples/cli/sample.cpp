@@ -18,6 +18,7 @@ chardiff::GuideMaker<float> live_guide(const SampleOptions& options) {
   }
   chardiff::Gradient gradient{.strength = options.strength};
   if (options.form) gradient.form = chardiff::form_names().parse(*options.form);
+  if (options.run.batch) gradient.require_batch(*options.run.batch);
   return gradient;
 }
 

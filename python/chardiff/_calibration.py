@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from . import _arrays
 from ._arrays import FilePath, Precision, Shape
@@ -24,12 +23,6 @@ class Calibration(Stored["_Calibration"]):
 
     Make one with `calibrate` or `Calibration.load`, and pass it to `sample`.
     """
-
-    @classmethod
-    def load(cls, path: FilePath, dtype: DTypeLike = np.float32) -> Calibration:
-        """Reads a file of either precision into this one."""
-        dtype = _arrays.precision(dtype)
-        return cls(cls._read(path, dtype), dtype)
 
     @staticmethod
     def _read(path: FilePath, dtype: Precision) -> _Calibration:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from . import _arrays, _core
 from ._arrays import FLOAT32, FilePath, Precision, Shape
@@ -18,12 +17,6 @@ if TYPE_CHECKING:
 
 class Sketch(Stored["_Sketch"]):
     """What calibration needs to know of a data set. Make one with `sketch` or `Sketch.load`."""
-
-    @classmethod
-    def load(cls, path: FilePath, dtype: DTypeLike = np.float32) -> Sketch:
-        """Reads a file of either precision into this one."""
-        dtype = _arrays.precision(dtype)
-        return cls(cls._read(path, dtype), dtype)
 
     @staticmethod
     def _read(path: FilePath, dtype: Precision) -> _Sketch:

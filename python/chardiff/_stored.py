@@ -5,9 +5,12 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
-from ._arrays import FilePath, Precision
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ._arrays import FilePath, Precision, precision
 
 Reporter: TypeAlias = Callable[[str, float], object]
 
@@ -17,12 +20,19 @@ class Savable(Protocol):
 
 
 Native = TypeVar("Native", bound=Savable)
+Kind = TypeVar("Kind", bound="Stored[Any]")
 
 
 class Stored(Generic[Native]):
     def __init__(self, native: Native, dtype: Precision) -> None:
         self._native = native
         self._versions = {dtype: native}
+
+    @classmethod
+    def load(cls: type[Kind], path: FilePath, dtype: DTypeLike = np.float32) -> Kind:
+        """Reads a file of either precision into this one."""
+        dtype = precision(dtype)
+        return cls(cls._read(path, dtype), dtype)
 
     @staticmethod
     def _read(path: FilePath, dtype: Precision) -> Native:

@@ -17,6 +17,23 @@ TEST_CASE("Sliced W2 of a shift is its length over the root of the dimension") {
   CHECK_REFUSED(sliced_wasserstein(x, Batch<float>(x.leftCols(3))), "4 and 3 coordinates");
 }
 
+TEST_CASE("Sliced W2 equals its definition, in few dimensions and in many") {
+  for (const Index dimension : {5, 40}) {
+    const Batch<double> a = Noise{1}.batch<double>(333, dimension);
+    const Batch<double> b = 2 * Noise{2}.batch<double>(333, dimension);
+    CHECK(sliced_wasserstein(a, Batch<double>(a.colwise().reverse())) == 0);
+    const Batch<double> axes =
+        make_frequencies<double>(dimension, {.count = 19, .design = Design::orthogonal});
+    double total = 0;
+    for (const auto& axis : axes.rowwise()) {
+      std::array<Eigen::VectorXd, 2> along{a.lazyProduct(axis.transpose()), b.lazyProduct(axis.transpose())};
+      for (auto& values : along) std::sort(values.begin(), values.end());
+      total += (along[0] - along[1]).squaredNorm() / axis.squaredNorm();
+    }
+    CHECK(std::abs(sliced_wasserstein(a, b, 19) - std::sqrt(total / 333 / 19)) < 1e-12);
+  }
+}
+
 TEST_CASE("The Frechet distance has its closed form, with fewer samples than features too") {
   for (const Index rows : {500, 10}) {
     const Batch<float> x =

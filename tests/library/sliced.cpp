@@ -67,15 +67,31 @@ TEST_CASE("Frames are orthonormal, and lift is the adjoint of project") {
   }
 }
 
-TEST_CASE("The cosine frame turns a cosine into one slice") {
-  Batch<double> x = Batch<double>::Zero(1, 2 * 6 * 10);
-  for (Index row = 0; row < 6; ++row) {
-    for (Index column = 0; column < 10; ++column) {
-      x(0, 60 + 10 * row + column) =
-          std::cos(M_PI * 2 * (row + 0.5) / 6) * std::cos(M_PI * 7 * (column + 0.5) / 10);
+TEST_CASE("The cosine frame turns a cosine into one slice, on short sides and on long ones") {
+  for (const Index width : {10, 131}) {
+    Batch<double> x = Batch<double>::Zero(1, 12 * width);
+    for (Index row = 0; row < 6; ++row) {
+      for (Index column = 0; column < width; ++column) {
+        x(0, (6 + row) * width + column) =
+            std::cos(M_PI * 2 * (row + 0.5) / 6) * std::cos(M_PI * 7 * (column + 0.5) / width);
+      }
     }
+    const auto frame = make_frame<double>({"cosine"}, {2, 6, width});
+    CHECK(std::abs(slices_of(*frame, x)(0, 8 * width + 7) - x.norm()) < 1e-12);
   }
-  CHECK(std::abs(slices_of(fft::CosineFrame<double>(Shape{2, 6, 10}), x)(0, 60 + 27) - x.norm()) < 1e-12);
+}
+
+TEST_CASE("The cosine frame by matrices is FFTW's") {
+  for (const Layout layout : {Layout{3, 5, 70}, Layout{2, 1, 33}, Layout{1, 128, 17}}) {
+    const CosineFrame<float> matrices(layout);
+    const fft::LongCosineFrame<float> fftw(layout);
+    Batch<float> x = Noise{1}.batch<float>(3, layout.dimension());
+    Batch<float> y = slices_of(matrices, x);
+    CHECK(relative_error(y, slices_of(fftw, x)) < 1e-6);
+    const Batch<float> twice = 2 * x;
+    fftw.lift(y, x);
+    CHECK(relative_error(x, twice) < 1e-6);
+  }
 }
 
 TEST_CASE("The randomised principal axes are those of the covariance") {
@@ -98,6 +114,52 @@ TEST_CASE("Patch filters lift their own responses back to the image") {
       CHECK(relative_error(lifted, x) < 1e-5);
     }
   }
+}
+
+TEST_CASE("Patch responses are the cosine transform of each patch") {
+  const Layout layout{2, 9, 11};
+  const Batch<double> x = Noise{1}.batch<double>(1, layout.dimension());
+  for (const auto& [side, dilation] : {std::array<Index, 2>{3, 2}, {3, 1}, {2, 1}}) {
+    const PatchFilters<double> filters(layout, side, dilation);
+    auto work = filters.work();
+    filters.project(x.data(), work);
+    const Index last = layout.pixels() - 1 - (side - 1) * dilation * (layout.width + 1);
+    for (const Index at : {Index{0}, layout.width + 2, last}) {
+      Batch<double> patch(2, side * side);
+      for (Index k = 0; k < patch.size(); ++k)
+        patch.data()[k] = x(0, k / patch.cols() * layout.pixels() + at +
+                                   dilation * (k / side % side * layout.width + k % side));
+      const Batch<double> each = slices_of(fft::LongCosineFrame<double>({1, side, side}), patch);
+      Batch<double> expected(1, patch.size());
+      expected << each.row(0) + each.row(1), each.row(0) - each.row(1);
+      CHECK(relative_error(std::sqrt(2.0) * work.responses.col(at).transpose(), expected) < 1e-14);
+    }
+  }
+}
+
+TEST_CASE(
+    "A float sketch of two-valued data, whose rounding does not average out, is right at every radius") {
+  const Batch<float> x = (Noise{1}.batch<float>(1 << 16, 1).array() > 0.7F).cast<float>();
+  detail::SliceSketcher<float> sketcher(make_frame<float>({"coordinates"}, {1}), x);
+  sketcher.add(x);
+  sketcher.end_moments({});
+  sketcher.add(x);
+  const SliceSketch<float> sketch = sketcher.finish({});
+  const double share = x.cast<double>().mean();
+  for (Index k = 0; k < SliceSketch<float>::radii; ++k) {
+    const double rate = 4.2 * static_cast<double>(k) / 63 / std::sqrt(share * (1 - share));
+    const auto expected = std::polar(share, rate * (1 - share)) + std::polar(1 - share, -rate * share);
+    CHECK(std::abs(std::complex<double>(sketch.chf(2 * k, 0), sketch.chf(2 * k + 1, 0)) - expected) < 1e-5);
+  }
+}
+
+TEST_CASE("A sketch finds its principal frame wherever it stands") {
+  const Batch<float> x = Noise{1}.batch<float>(512, 36);
+  const Sketch<float> vectors = make_sketch(x);
+  CHECK(&vectors.principal() == &vectors.slices.back());
+  const Sketch<float> small_images = make_sketch(x, {1, 6, 6});
+  CHECK(small_images.texture.empty());
+  CHECK(&small_images.principal() == &small_images.slices.front());
 }
 
 TEST_CASE("A sketch gives the closed-form ChF of each slice at any level") {

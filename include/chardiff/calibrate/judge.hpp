@@ -98,8 +98,8 @@ class Judge {
   /// The most that the sketch's ChF is likely to be off by. The more independent directions the data has, the
   /// nearer that is to its average, the chance level.
   [[nodiscard]] double sketch_error() const {
-    const Batch<double> offsets = centred<double>(held_out_, column_means<double>(held_out_));
-    const Batch<Wide<Scalar>> covariance = mean_outer_product<double>(offsets, offsets);
+    const Batch<Wide<Scalar>> covariance =
+        covariance_about<double>(held_out_, column_means<double>(held_out_));
     const double spread = covariance.trace() > 0 ? covariance.norm() / covariance.trace() : 1;
     return (1 + 2 * std::sqrt(2.0) * spread) * chance_of(sketch_.count);
   }

@@ -62,12 +62,6 @@ struct Spectrum {
       }
     });
   }
-
-  /// The matrix to a power, with eigenvalues held at `floor` or above.
-  [[nodiscard]] Matrix<Scalar> power(Scalar exponent, Scalar floor) const {
-    const Matrix<Scalar> scaled = axes * values.array().max(floor).pow(exponent).matrix().asDiagonal();
-    return scaled * Matrix<Scalar>(axes.transpose());
-  }
 };
 
 /// Makes the rows orthonormal, in order, by Gram-Schmidt applied twice. Rows of normal noise become a

@@ -57,25 +57,55 @@ Batch<Scalar> centred(ConstView<Scalar> x, const Row& means) {
   return result;
 }
 
-/// The mean over all ranks' samples of a^T b, with short sums in Scalar and long ones in double.
+/// The mean over all ranks' samples i of `left(i, j) right(i, k)`, with short sums in Scalar and long ones in
+/// double. If the result is `symmetric`, only half of it is computed.
+template <class Scalar, class Left, class Right>
+Batch<double> mean_outer_product(Index rows, Index height, const Left& left, Index width, const Right& right,
+                                 bool symmetric, const Team& team) {
+  constexpr Index tile = 256;
+  constexpr Index band = 64;
+  std::vector<double> totals =
+      sum_parts(rows, tile, height * width, [&](Index part, Index length, double* sums) {
+        Batch<Scalar> transposed(height,
+                                 tile + lanes<Scalar>);  // The padding keeps a column out of one cache set.
+        Batch<Scalar> block(height, band);
+        for_tiles(length, tile, [&](Index from, Index size) {
+          const Index first = part + from;
+          for (Index i = 0; i < size; ++i) {
+            for (Index j = 0; j < height; ++j) transposed(j, i) = left(first + i, j);
+          }
+          for_tiles(width, band, [&](Index column, Index columns) {
+            const Index needed = symmetric ? column + columns : height;
+            PackedMatrix<Scalar>(size, columns, [&](Index i, Index k) {
+              return right(first + i, column + k);
+            }).multiply(ConstView<Scalar>(transposed).slice(0, needed), block);
+            for (Index j = 0; j < needed; ++j)
+              for_lanes(columns, [&](Index k) { sums[j * width + column + k] += block(j, k); });
+          });
+        });
+      });
+  average(totals, rows, team);
+  Batch<double> means(height, width);
+  for (Index j = 0; j < height; ++j) {
+    for (Index k = 0; k < width; ++k)
+      means(j, k) = totals[symmetric && k < j ? k * width + j : j * width + k];
+  }
+  return means;
+}
+
+/// The mean over all ranks' samples of a^T b.
 template <class Scalar>
 Batch<double> mean_outer_product(ConstView<Scalar> a, Given<ConstView<Scalar>> b, const Team& team = {}) {
-  const Index width = a.cols() * b.cols();
-  std::vector<double> totals = sum_parts(a.rows(), 256, width, [&](Index part, Index length, double* sums) {
-    Batch<Scalar> block(a.cols(), b.cols());
-    Batch<Scalar> left(a.cols(), 256 + lanes<Scalar>);  // The padding keeps a column out of one cache set.
-    for_tiles(length, 256, [&](Index first, Index size) {
-      for (Index i = 0; i < size; ++i) {
-        for (Index j = 0; j < a.cols(); ++j) left(j, i) = a(part + first + i, j);
-      }
-      PackedMatrix<Scalar>(b.slice(part + first, size)).multiply(left, block);
-      for_lanes(width, [&](Index k) { sums[k] += block.data()[k]; });
-    });
-  });
-  average(totals, a.rows(), team);
-  Batch<double> means(a.cols(), b.cols());
-  std::copy(totals.begin(), totals.end(), means.data());
-  return means;
+  const bool same = a.data() == b.data() && a.cols() == b.cols();
+  return mean_outer_product<Scalar>(a.rows(), a.cols(), a, b.cols(), b, same, team);
+}
+
+/// The mean of (x - centre)^T (x - centre), in double throughout: a thin direction's variance is lost in the
+/// rounding of float products.
+template <class Scalar>
+Batch<double> covariance_about(ConstView<Scalar> x, const Row& centre, const Team& team = {}) {
+  const auto offset = [&](Index i, Index j) { return x(i, j) - centre[j]; };
+  return mean_outer_product<double>(x.rows(), x.cols(), offset, x.cols(), offset, true, team);
 }
 
 }  // namespace chardiff::detail

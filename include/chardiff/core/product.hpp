@@ -17,23 +17,28 @@ class PackedMatrix {
  public:
   PackedMatrix() = default;
 
-  /// From `entry(row, column)`.
+  /// Of zeros.
+  PackedMatrix(Index rows, Index columns)
+      : rows_(rows), columns_(columns), values_(rows * round_up(columns, lanes<Scalar>)) {}
+
   template <class Entry>
-  PackedMatrix(Index rows, Index columns, const Entry& entry)
-      : rows_(rows), columns_(columns), values_(rows * round_up(columns, lanes<Scalar>)) {
-    for (Index first = 0; first < columns; first += panel) {
-      const Index size = std::min(panel, columns - first);
-      const Index width = round_up(size, lanes<Scalar>);
-      for (Index i = 0; i < rows; ++i) {
-        for (Index j = 0; j < size; ++j) {
-          values_[first * rows + i * width + j] = static_cast<Scalar>(entry(i, first + j));
-        }
-      }
-    }
+  PackedMatrix(Index rows, Index columns, const Entry& entry) : PackedMatrix(rows, columns) {
+    fill(entry);
   }
 
   template <class Matrix>
   explicit PackedMatrix(const Matrix& matrix) : PackedMatrix(matrix.rows(), matrix.cols(), matrix) {}
+
+  /// Takes the values `entry(row, column)`.
+  template <class Entry>
+  void fill(const Entry& entry) {
+    for (Index first = 0; first < columns_; first += panel) {
+      const Index size = std::min(panel, columns_ - first);
+      Scalar* to = values_.data() + first * rows_;
+      for (Index i = 0; i < rows_; ++i, to += round_up(size, lanes<Scalar>))
+        for_lanes(size, [&](Index j) { to[j] = static_cast<Scalar>(entry(i, first + j)); });
+    }
+  }
 
   [[nodiscard]] Index rows() const { return rows_; }
   [[nodiscard]] Index columns() const { return columns_; }
@@ -116,7 +121,11 @@ class PackedMatrix {
   [[gnu::noinline]] static void write_ragged(const Job& job, const Scalar* sums, Index rows, Index width,
                                              Scalar* y) {
     for (Index i = 0; i < rows; ++i, y += job.y_stride, sums += width) {
-      for (Index j = 0; j < job.room; ++j) y[j] = job.add ? y[j] + sums[j] : sums[j];
+      if (job.add) {
+        for_lanes(job.room, [=](Index j) { y[j] += sums[j]; });
+      } else {
+        for_lanes(job.room, [=](Index j) { y[j] = sums[j]; });
+      }
     }
   }
 

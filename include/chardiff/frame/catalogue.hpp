@@ -1,17 +1,35 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 
-#include "chardiff/core/layout.hpp"
 #include "chardiff/frame/axes.hpp"
 #include "chardiff/frame/coordinates.hpp"
+#include "chardiff/frame/cosine.hpp"
 
 #ifdef CHARDIFF_WITH_FFT
-#include "chardiff/frame/cosine.hpp"
+#include "chardiff/frame/long_cosine.hpp"
 #endif
 
 namespace chardiff {
+
+namespace detail {
+
+template <class Scalar>
+FramePointer<Scalar> make_cosine_frame(const Shape& shape) {
+  const Layout layout = Layout::of(shape).value_or(Layout{1, 1, shape.dimension()});
+  constexpr Index limit = CosineFrame<Scalar>::max_side;
+  if (std::max(layout.height, layout.width) <= limit) return std::make_shared<CosineFrame<Scalar>>(layout);
+#ifdef CHARDIFF_WITH_FFT
+  return std::make_shared<fft::LongCosineFrame<Scalar>>(layout);
+#else
+  fail("samples of shape ", shape, " have a side over ", limit,
+       ", and so need FFTW: link the CMake target chardiff::fft");
+#endif
+}
+
+}  // namespace detail
 
 /// Makes a frame again from its record, for samples of a shape.
 template <class Scalar>
@@ -24,11 +42,7 @@ FramePointer<Scalar> make_frame(FrameRecord<Scalar> record, const Shape& shape) 
   if (record.kind == AxesFrame<Scalar>::kind)
     return std::make_shared<AxesFrame<Scalar>>(std::move(record.values));
   if (record.kind == CoordinateFrame<Scalar>::kind) return std::make_shared<CoordinateFrame<Scalar>>(shape);
-#ifdef CHARDIFF_WITH_FFT
-  if (record.kind == fft::CosineFrame<Scalar>::kind) return std::make_shared<fft::CosineFrame<Scalar>>(shape);
-#endif
-  require(record.kind != "cosine",
-          "images and signals need the cosine frame: link the CMake target chardiff::fft");
+  if (record.kind == CosineFrame<Scalar>::kind) return detail::make_cosine_frame<Scalar>(shape);
   fail("the frame '", record.kind, "' is unknown");
 }
 

@@ -2,61 +2,73 @@
 
 #include <cmath>
 
-#include "chardiff/fft/plan.hpp"
+#include "chardiff/core/layout.hpp"
+#include "chardiff/core/product.hpp"
 #include "chardiff/frame/frame.hpp"
 
-namespace chardiff::fft {
+namespace chardiff {
 
-/// The orthonormal cosine transform of each channel of an image or a signal, at a cost of d log d.
+namespace detail {
+
+/// The orthonormal cosine transform (DCT-II) of length n, with one frequency in each row, or its inverse.
+template <class Scalar>
+Batch<Scalar> cosine_matrix(Index n, bool inverse = false) {
+  const auto length = static_cast<double>(n);
+  Batch<Scalar> matrix(n, n);
+  for (Index k = 0; k < n; ++k) {
+    for (Index i = 0; i < n; ++i) {
+      (inverse ? matrix(i, k) : matrix(k, i)) =
+          static_cast<Scalar>(std::sqrt((k == 0 ? 1 : 2) / length) *
+                              std::cos(turn * static_cast<double>(k * (2 * i + 1)) / (4 * length)));
+    }
+  }
+  return matrix;
+}
+
+}  // namespace detail
+
+/// The orthonormal cosine transform of each channel of an image or a signal, as two matrix products. It costs
+/// d (height + width), and up to `max_side` that is still several times faster than an FFT.
 template <class Scalar>
 class CosineFrame : public Frame<Scalar> {
  public:
   static constexpr const char* kind = "cosine";
-
-  explicit CosineFrame(const Shape& shape)
-      : CosineFrame(Layout::of(shape).value_or(Layout{1, 1, shape.dimension()})) {}
+  static constexpr Index max_side = 128;
 
   explicit CosineFrame(const Layout& layout)
-      : forward_(Transform::cosine, layout),
-        back_(Transform::inverse_cosine, layout),
-        after_(layout.dimension()),
-        before_(layout.dimension()) {
-    // FFTW's pair multiplies by 2n along each axis, and gives the constant term twice its share.
-    const double unit = 1 / std::sqrt(4.0 * static_cast<double>(layout.pixels()));
-    for (Index j = 0; j < layout.dimension(); ++j) {
-      const double constant =
-          std::sqrt((j % layout.pixels() < layout.width ? 2 : 1) * (j % layout.width == 0 ? 2 : 1));
-      after_[j] = static_cast<Scalar>(unit / constant);
-      before_[j] = static_cast<Scalar>(unit * constant);
-    }
-  }
+      : layout_(layout), forward_(layout, false), back_(layout, true) {}
 
-  [[nodiscard]] Index dimension() const override { return after_.size(); }
-  [[nodiscard]] Index slices() const override { return after_.size(); }
-
-  void project(ConstView<Scalar> x, View<Scalar> y) const override {
-    for (Index i = 0; i < x.rows(); ++i) {
-      y.row(i) = x.row(i);
-      forward_(y.row(i).data());
-      y.row(i).array() *= after_;
-    }
-  }
-
-  void lift(View<Scalar> y, View<Scalar> x) const override {
-    for (Index i = 0; i < x.rows(); ++i) {
-      y.row(i).array() *= before_;
-      back_(y.row(i).data());
-      x.row(i) += y.row(i);
-    }
-  }
-
+  [[nodiscard]] Index dimension() const override { return layout_.dimension(); }
+  [[nodiscard]] Index slices() const override { return layout_.dimension(); }
+  void project(ConstView<Scalar> x, View<Scalar> y) const override { transform(forward_, x, y, false); }
+  void lift(View<Scalar> y, View<Scalar> x) const override { transform(back_, y, x, true); }
   [[nodiscard]] FrameRecord<Scalar> record() const override { return {kind}; }
 
  private:
-  Plan<Scalar> forward_;
-  Plan<Scalar> back_;
-  Eigen::Array<Scalar, 1, Eigen::Dynamic> after_;
-  Eigen::Array<Scalar, 1, Eigen::Dynamic> before_;
+  /// A plane becomes left * plane * right.
+  struct Sides {
+    Batch<Scalar> left;
+    detail::PackedMatrix<Scalar> right;
+
+    Sides(const Layout& layout, bool inverse)
+        : left(detail::cosine_matrix<Scalar>(layout.height, inverse)),
+          right(detail::cosine_matrix<Scalar>(layout.width, !inverse)) {}
+  };
+
+  void transform(const Sides& sides, ConstView<Scalar> from, View<Scalar> to, bool add) const {
+    const auto [channels, height, width] = layout_;
+    Batch<Scalar> half(height, detail::round_up(width, detail::lanes<Scalar>));
+    detail::PackedMatrix<Scalar> packed(height, width);
+    for (Index at = 0; at < from.size(); at += height * width) {
+      sides.right.multiply({from.data() + at, height, width}, half);
+      packed.fill(half);
+      packed.multiply(sides.left, {to.data() + at, height, width}, add);
+    }
+  }
+
+  Layout layout_;
+  Sides forward_;
+  Sides back_;
 };
 
-}  // namespace chardiff::fft
+}  // namespace chardiff

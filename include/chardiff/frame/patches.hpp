@@ -1,11 +1,8 @@
 #pragma once
 
 #include <array>
-#include <cmath>
 
-#include "chardiff/core/layout.hpp"
-#include "chardiff/core/parallel.hpp"
-#include "chardiff/core/simd.hpp"
+#include "chardiff/frame/cosine.hpp"
 
 namespace chardiff {
 
@@ -22,7 +19,7 @@ class PatchFilters {
         down_(layout.height, side, dilation, layout.width),
         across_(layout.width, side, dilation, 1),
         colours_(side == 1 ? Batch<Scalar>::Identity(layout.channels, layout.channels)
-                           : cosines(layout.channels)) {
+                           : detail::cosine_matrix<Scalar>(layout.channels)) {
     require(side >= 1 && side <= 3, "a patch has 1 to 3 taps along each axis, got ", side);
     Line cover = Line::Zero(layout.pixels());
     for (Index tap = 0; tap < down_.taps() * across_.taps(); ++tap) {
@@ -97,16 +94,6 @@ class PatchFilters {
   using Line = Eigen::Array<Scalar, 1, Eigen::Dynamic>;
   static constexpr Index lanes = detail::lanes<Scalar>;
 
-  /// The orthonormal cosine transform of length n.
-  static Batch<Scalar> cosines(Index n) {
-    const auto length = static_cast<double>(n);
-    return Batch<Scalar>::NullaryExpr(n, n, [=](Index k, Index i) {
-      return static_cast<Scalar>(
-          std::sqrt((k == 0 ? 1 : 2) / length) *
-          std::cos(detail::turn * static_cast<double>(k * (2 * i + 1)) / (4 * length)));
-    });
-  }
-
   /// The filters along one axis. A patch's are products of two such, and cost only their sum.
   struct Axis {
     Batch<Scalar> weights;  // A row for each filter, and a column for each tap.
@@ -114,7 +101,7 @@ class PatchFilters {
     Index positions;
 
     Axis(Index length, Index side, Index dilation, Index step)
-        : weights(cosines(length > (side - 1) * dilation ? side : 1)),
+        : weights(detail::cosine_matrix<Scalar>(length > (side - 1) * dilation ? side : 1)),
           stride(dilation * step),
           positions(length - dilation * (taps() - 1)) {}
 

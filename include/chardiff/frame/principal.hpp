@@ -23,10 +23,7 @@ Batch<Scalar> refine_axes(ConstView<Scalar> x, Batch<Scalar> basis, int rounds, 
     orthonormalise<double>(next);
     basis = next.cast<Scalar>();
   }
-  const Batch<Scalar> y = inside();
-  // In double throughout: a thin direction's variance is lost in the rounding of float products.
-  const Batch<Wide<Scalar>> wide = y.template cast<double>();
-  const Spectrum<Wide<Scalar>> spectrum(mean_outer_product<Wide<Scalar>>(wide, wide, team));
+  const Spectrum<Wide<Scalar>> spectrum(covariance_about<Scalar>(inside(), Row::Zero(basis.rows()), team));
   Batch<Scalar> turn(basis.rows(), basis.rows());
   for (Index k = 0; k < turn.rows(); ++k) {
     // An eigenvector's sign is arbitrary. Fixing it keeps results that agree to rounding in agreement.

@@ -17,8 +17,14 @@ struct Gradient {
   std::optional<double> strength{};
   Index frequencies = 128;  ///< Drawn anew at each step, by all forms but `moments`.
 
-  /// Fewer samples show more chance than drift. The two forms that are for study take any batch of two.
+  /// Fewer samples show more chance than drift.
   static constexpr Index min_batch = 64;
+
+  /// Fails unless this form can guide a batch of this size. The two that are for study take any batch of two.
+  void require_batch(Index count) const {
+    const Index least = form == Form::moments || form == Form::exact ? min_batch : 2;
+    require(count >= least, "the gradient guide needs a batch of at least ", least, " samples, got ", count);
+  }
 
   template <class Scalar>
   std::unique_ptr<Guide<Scalar>> operator()(const Setting<Scalar>& setting) const;
@@ -32,9 +38,7 @@ std::unique_ptr<Guide<Scalar>> Gradient::operator()(const Setting<Scalar>& setti
   require(!moments || scale <= 1, "the strength of the moments form is at most 1, got ", scale);
   require(frequencies >= 1 && frequencies <= 1 << 20, "frequencies must be between 1 and 2^20, got ",
           frequencies);
-  const Index least = moments || form == Form::exact ? min_batch : 2;
-  require(setting.count >= least, "the gradient guide needs a batch of at least ", least, " samples, got ",
-          setting.count);
+  require_batch(setting.count);
   if (moments) return std::make_unique<MomentGuide<Scalar>>(scale, setting);
   return std::make_unique<ConsistencyGuide<Scalar>>(form, scale, frequencies, setting);
 }

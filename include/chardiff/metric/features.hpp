@@ -1,5 +1,6 @@
 #pragma once
 
+#include <Eigen/Cholesky>
 #include <algorithm>
 #include <cmath>
 
@@ -8,6 +9,19 @@
 #include "chardiff/metric/wasserstein.hpp"
 
 namespace chardiff {
+
+namespace detail {
+
+/// An R with R^T R = covariance. Cholesky's is the cheapest, and the spectrum serves where that breaks down.
+template <class Real>
+Batch<Real> root_of(const Matrix<Real>& covariance) {
+  const Eigen::LLT<Matrix<Real>> factors(covariance);
+  if (factors.info() == Eigen::Success) return Matrix<Real>(factors.matrixU());
+  const Spectrum<Real> spectrum(covariance);
+  return spectrum.values.cwiseMax(0).cwiseSqrt().asDiagonal() * spectrum.axes.transpose();
+}
+
+}  // namespace detail
 
 /// The squared Frechet distance between Gaussians fitted to two sets of features: with Inception features,
 /// the FID. It costs the cube of the number of features, or of samples if there are fewer of those.
@@ -20,10 +34,10 @@ double frechet_distance(const A& a, const B& b) {
   const auto fit = [](ConstView<typename A::Scalar> x) {
     const detail::Row mean = detail::column_means(x);
     const auto rows = static_cast<double>(x.rows());
-    Batch<Real> root = (x.template cast<Real>().array().rowwise() - mean) / std::sqrt(rows - 1);
-    if (x.rows() > x.cols())
-      root = detail::Spectrum<Real>(rows * detail::mean_outer_product<Real>(root, root)).power(0.5, 0);
-    return std::pair{mean, root};
+    if (x.rows() <= x.cols())
+      return std::pair{mean,
+                       Batch<Real>((x.template cast<Real>().array().rowwise() - mean) / std::sqrt(rows - 1))};
+    return std::pair{mean, detail::root_of<Real>(rows / (rows - 1) * detail::covariance_about(x, mean))};
   };
   const auto [first_mean, first] = fit(a);
   const auto [second_mean, second] = fit(b);

@@ -41,6 +41,35 @@ inline double chance_distance(const ChfValues& values, double count) {
   return std::max(0.0, 1 - values.cwiseAbs2().mean()) / count;
 }
 
+/// How often the mean of `first` rows, chosen at random, is as far from the mean of the others as that of the
+/// first `first` rows is.
+template <class Real>
+double permutation_p_value(const Batch<Real>& rows, Index first, const TwoSampleOptions& options) {
+  const PackedMatrix<Real> matrix(rows);
+  // Split 0 is the one that was observed.
+  std::vector<double> gaps(Index{options.permutations} + 1);
+  for_parts(std::ssize(gaps), 48, [&](Index from, Index size) {
+    Batch<Real> weights(size, rows.rows());
+    for (Index i = 0; i < size; ++i) {
+      const Noise noise{options.seed, Purpose::validation, static_cast<std::uint32_t>(from + i + 1)};
+      const Batch<float> keys = noise.batch<float>(rows.rows(), 1);
+      // Each row is chosen with the share of the places that are left, which makes every choice as likely.
+      for (Index k = 0, left = first; k < rows.rows(); ++k) {
+        const double luck = from + i == 0 ? 0 : Noise::uniform(keys(k, 0));
+        const bool chosen = luck * static_cast<double>(rows.rows() - k) < static_cast<double>(left);
+        left -= chosen ? 1 : 0;
+        weights(i, k) = 1 / static_cast<Real>(chosen ? first : first - rows.rows());
+      }
+    }
+    Batch<Real> differences(size, rows.cols());
+    matrix.multiply(weights, differences);
+    for (Index i = 0; i < size; ++i) gaps[from + i] = differences.row(i).squaredNorm();
+  });
+  const double observed = gaps[0] * (1 - 1e-9) - 1e-12;  // Ties count as at least as large.
+  const auto as_large = std::count_if(gaps.begin(), gaps.end(), [&](double gap) { return gap >= observed; });
+  return static_cast<double>(as_large) / static_cast<double>(gaps.size());
+}
+
 }  // namespace detail
 
 /// Are two sets of samples from one distribution? The frequencies are fitted to the spread of both sets. The
@@ -71,34 +100,20 @@ TwoSampleTest two_sample_test(const A& a, const B& b, const TwoSampleOptions& op
 
   const Index first_groups = std::min<Index>(a.rows() / group, 2048);
   const Index second_groups = std::min<Index>(b.rows() / group, 2048);
-  std::vector<ChfValues> parts(first_groups + second_groups);
-  detail::for_parts(std::ssize(parts), 1, [&](Index i, Index /*one*/) {
-    parts[i] =
+  Batch<detail::Wide<Scalar>> parts(first_groups + second_groups, 2 * u.rows());
+  detail::for_parts(parts.rows(), 1, [&](Index i, Index /*one*/) {
+    const ChfValues values =
         ecf(i < first_groups ? drawn(0, i * group, group) : drawn(1, (i - first_groups) * group, group), u);
+    parts.row(i) << values.real().transpose(), values.imag().transpose();
   });
-  const auto split = [&](const std::vector<Index>& assignment) {
-    ChfValues gap = ChfValues::Zero(u.rows());
-    for (Index i = 0; i < static_cast<Index>(parts.size()); ++i) {
-      gap += parts[i] * (assignment[i] < first_groups ? 1.0 / static_cast<double>(first_groups)
-                                                      : -1.0 / static_cast<double>(second_groups));
-    }
-    return gap.squaredNorm();
-  };
-  std::vector<Index> identity(parts.size());
-  std::iota(identity.begin(), identity.end(), 0);
-  const double observed = split(identity) * (1 - 1e-9) - 1e-12;  // Ties count as at least as large.
-  double as_large = 1;
-  for (std::uint32_t i = 0; i < static_cast<std::uint32_t>(options.permutations); ++i) {
-    as_large += split(detail::shuffled(static_cast<Index>(parts.size()),
-                                       {options.seed, Purpose::validation, 2 + i})) >= observed;
-  }
+  const double p_value = detail::permutation_p_value(parts, first_groups, options);
 
   const ChfValues first = ecf(a, u);
   const ChfValues second = ecf(b, u);
   return {(first - second).cwiseAbs2().mean(),
           detail::chance_distance(first, static_cast<double>(a.rows() - 1)) +
               detail::chance_distance(second, static_cast<double>(b.rows() - 1)),
-          as_large / (options.permutations + 1)};
+          p_value};
 }
 
 }  // namespace chardiff

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "chardiff/chf/frequencies.hpp"
@@ -25,21 +26,39 @@ void require_comparable(ConstView<Scalar> a, ConstView<Scalar> b, Index least) {
   require_finite(b, "the second set");
 }
 
-/// The mean over the columns of the squared 2-Wasserstein distance between two sets' values in it.
+/// The mean, over `count` lines, of the squared 2-Wasserstein distance between two sets' values along each.
+/// `fill(set, first, size, values)` writes those of `size` lines into the leading columns.
+template <class Scalar, class Fill>
+double mean_squared_w2(const std::array<Index, 2>& rows, Index count, const Fill& fill) {
+  const Index fewer = std::min(rows[0], rows[1]);
+  std::vector<double> totals(round_up(count, lanes<Scalar>));
+  for_parts(count, lanes<Scalar>, [&](Index first, Index size) {
+    std::array sets{SortedColumns<Scalar>(rows[0]), SortedColumns<Scalar>(rows[1])};
+    for (const int set : {0, 1}) {
+      fill(set, first, size, sets[set].values());
+      sets[set].sort();
+    }
+    std::array<double, lanes<Scalar>> sums{};
+    for (Index i = 0; i < fewer; ++i) {
+      const auto quantile = [&](int set) {
+        return &sets[set].values()(rows[set] == fewer ? i : (2 * i + 1) * rows[set] / (2 * fewer), 0);
+      };
+      for_lanes(lanes<Scalar>, [&sums, a = quantile(0), b = quantile(1)](Index j) {
+        sums[j] += static_cast<double>(a[j] - b[j]) * static_cast<double>(a[j] - b[j]);
+      });
+    }
+    std::copy_n(sums.begin(), size, &totals[first]);
+  });
+  return std::accumulate(totals.begin(), totals.end(), 0.0) / static_cast<double>(fewer * count);
+}
+
+/// The same along the columns of two batches.
 template <class Scalar>
 double mean_squared_w2(ConstView<Scalar> a, ConstView<Scalar> b) {
-  const Index fewer = std::min(a.rows(), b.rows());
-  const std::vector<double> total = sum_parts(a.cols(), 1, 1, [&](Index first, Index size, double* sum) {
-    for (Index k = first; k < first + size; ++k) {
-      const std::array sorted{sorted_column(a, k), sorted_column(b, k)};
-      for (Index i = 0; i < fewer; ++i) {
-        *sum += std::pow(
-            sorted[0][(2 * i + 1) * a.rows() / (2 * fewer)] - sorted[1][(2 * i + 1) * b.rows() / (2 * fewer)],
-            2);
-      }
-    }
-  });
-  return total[0] / static_cast<double>(fewer * a.cols());
+  return mean_squared_w2<Scalar>({a.rows(), b.rows()}, a.cols(),
+                                 [&](int set, Index first, Index size, View<Scalar> values) {
+                                   values.leftCols(size) = (set == 0 ? a : b).middleCols(first, size);
+                                 });
 }
 
 }  // namespace detail
@@ -53,13 +72,16 @@ double sliced_wasserstein(const A& a, const B& b, Index directions = 128, std::u
   Batch<Scalar> axes =
       make_frequencies<Scalar>(a.cols(), {.count = directions, .design = Design::orthogonal, .seed = seed});
   axes.rowwise().normalize();
-  double total = 0;
-  detail::for_tiles(directions, 16, [&](Index first, Index size) {
-    const detail::PackedMatrix<Scalar> block(axes.middleRows(first, size).transpose());
-    total += static_cast<double>(size) *
-             detail::mean_squared_w2<Scalar>(detail::product(a, block), detail::product(b, block));
-  });
-  return std::sqrt(total / static_cast<double>(directions));
+  // Long rows are best read once, for all directions, if there is room for the result.
+  if (a.cols() > 32 && (a.rows() + b.rows()) * directions <= Index{1} << 25) {
+    const detail::PackedMatrix<Scalar> all(axes.transpose());
+    return std::sqrt(detail::mean_squared_w2<Scalar>(detail::product(a, all), detail::product(b, all)));
+  }
+  const std::array<ConstView<Scalar>, 2> sets{a, b};
+  const auto project = [&](int set, Index first, Index size, View<Scalar> values) {
+    detail::PackedMatrix<Scalar>(axes.middleRows(first, size).transpose()).multiply(sets[set], values);
+  };
+  return std::sqrt(detail::mean_squared_w2<Scalar>({a.rows(), b.rows()}, directions, project));
 }
 
 }  // namespace chardiff

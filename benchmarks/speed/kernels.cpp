@@ -1,27 +1,11 @@
-// Timings of the kernels and of whole runs. benchmarks/speed.py runs these beside the peers.
-
-#include <benchmark/benchmark.h>
+// Timings of the kernels. benchmarks/speed.py runs these beside the peers.
 
 #include "chardiff/chardiff.hpp"
-
-#ifdef CHARDIFF_WITH_ONNX
-#include "chardiff/onnx/model.hpp"
-#endif
+#include "timing.hpp"
 
 namespace {
 
 using namespace chardiff;
-
-/// `prepare` makes the inputs once, and returns the work to time.
-template <class Prepare>
-void add(const std::string& name, Prepare prepare) {
-  const auto run = [prepare](benchmark::State& state) {
-    auto work = prepare();
-    work();
-    while (state.KeepRunning()) work();
-  };
-  benchmark::RegisterBenchmark(name.c_str(), run)->UseRealTime();
-}
 
 template <class Scalar>
 void add_dense(const char* type) {
@@ -30,7 +14,9 @@ void add_dense(const char* type) {
                                                {16384, 64, 1024},
                                                {4096, 784, 1024},
                                                {256, 5, 100},
-                                               {163840, 2, 1024}}) {
+                                               {163840, 8, 1024},
+                                               {16384, 640, 1024},
+                                               {16384, 8, 10240}}) {
     for (const bool gradient : {false, true}) {
       add(text(gradient ? "gradient/" : "ecf/", type, '/', rows, '/', dimension, '/', count),
           [=, n = rows, d = dimension, m = count] {
@@ -79,7 +65,7 @@ void add_steps(const char* type) {
 template <class Scalar>
 void add_sliced(const char* type) {
   for (const auto& [rows, dimension] :
-       {std::array<Index, 2>{65536, 2}, {16384, 32}, {4096, 784}, {163840, 32}}) {
+       {std::array<Index, 2>{65536, 2}, {16384, 32}, {4096, 784}, {163840, 32}, {4096, 7840}, {512, 5}}) {
     const auto inputs = [n = rows, d = dimension] {
       const FramePointer<Scalar> frame =
           make_frame<Scalar>({"axes", random_axes<Scalar>(std::min<Index>(d, 64), d, {})}, {d});
@@ -110,44 +96,6 @@ void add_sliced(const char* type) {
   }
 }
 
-#ifdef CHARDIFF_WITH_ONNX
-/// The Fashion model at five steps. Its own samples, with a flat background, stand in for the data.
-struct Fashion {
-  Model<float> model = onnx::load_model<float>(CHARDIFF_SOURCE_DIR "/examples/models/fashion/unet.onnx",
-                                               {.predicts = Prediction::v});
-  Sampler sampler{UniPc{.points = 3},
-                  make_grid(model.schedule(),
-                            {.steps = 5, .spacing = Spacing::karras, .sigma_max = 40, .sigma_min = 0.1})};
-  Batch<float> data = sample(model, sampler, {.count = 4096}).samples.cwiseMax(-0.9F);
-  Sketch<float> sketch = make_sketch(data, model.options().shape);
-  Calibration<float> calibration = calibrate(model, sampler, sketch, {.validate = false});
-};
-
-Fashion& fashion() {
-  static Fashion shared;
-  require(!shared.calibration.corrections.back().texture.empty(), "the timing must include the texture maps");
-  return shared;
-}
-
-void add_fashion() {
-  const auto with = [](const std::string& name, auto work) {
-    add(name, [work] { return [work] { benchmark::DoNotOptimize(work(fashion())); }; });
-  };
-  for (const Index count : {1, 256, 4096}) {
-    with(text("fashion/plain/", count),
-         [=](Fashion& f) { return sample(f.model, f.sampler, {.count = count}); });
-    if (count < 4096)
-      with(text("fashion/replay/", count),
-           [=](Fashion& f) { return sample(f.model, f.calibration, {.count = count}); });
-  }
-  with("fashion/calibrate/4096",
-       [](Fashion& f) { return calibrate(f.model, f.sampler, f.sketch, {.validate = false}); });
-  with("fashion/sketch/4096", [](Fashion& f) { return make_sketch(f.data, f.model.options().shape); });
-}
-#else
-void add_fashion() {}
-#endif
-
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -157,7 +105,7 @@ int main(int argc, char** argv) {
   add_steps<double>("double");
   add_sliced<float>("float");
   add_sliced<double>("double");
-  add_fashion();
+  add_jobs();
   benchmark::Initialize(&argc, argv);
   benchmark::RunSpecifiedBenchmarks();
 }
