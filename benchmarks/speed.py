@@ -1,6 +1,7 @@
 """Runs our timings beside the peers', on equal threads, and prints the ratios as Markdown."""
 
 import argparse
+import ctypes
 import json
 import operator
 import os
@@ -18,6 +19,7 @@ import torch
 
 import chardiff
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 EIGEN_PRODUCT = """#include <Eigen/Dense>
 #include <iostream>
 int main() {
@@ -131,6 +133,9 @@ def main() -> None:
     for set_threads in (torch.set_num_threads, chardiff.set_thread_count):
         set_threads(options.threads)
     torch.set_grad_enabled(False)
+    # Otherwise glibc hands back PyTorch's temporaries, and page faults slow it down erratically.
+    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 1 << 30)
+    ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 1 << 25)
 
     program, pattern = options.programs / "bench-speed", options.filter or "."
     single, several = (ours(program, pattern, threads) for threads in (1, options.threads))

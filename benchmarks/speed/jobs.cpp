@@ -79,6 +79,7 @@ struct Fashion {
   Batch<float> data = sample(model, sampler, {.count = 4096}).samples.cwiseMax(-0.9F);
   Sketch<float> sketch = make_sketch(data, model.options().shape);
   Calibration<float> calibration = calibrate(model, sampler, sketch, {.validate = false});
+  std::uint64_t seed = 0;  // One sample, drawn again and again, would find its tables in the cache.
 };
 
 Fashion& fashion() {
@@ -93,10 +94,10 @@ void add_fashion() {
   };
   for (const Index count : {1, 256, 4096}) {
     with(text("fashion/plain/", count),
-         [=](Fashion& f) { return sample(f.model, f.sampler, {.count = count}); });
+         [=](Fashion& f) { return sample(f.model, f.sampler, {.count = count, .seed = ++f.seed}); });
     if (count < 4096)
       with(text("fashion/replay/", count),
-           [=](Fashion& f) { return sample(f.model, f.calibration, {.count = count}); });
+           [=](Fashion& f) { return sample(f.model, f.calibration, {.count = count, .seed = ++f.seed}); });
   }
   with("fashion/calibrate/4096",
        [](Fashion& f) { return calibrate(f.model, f.sampler, f.sketch, {.validate = false}); });

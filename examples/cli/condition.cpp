@@ -127,11 +127,12 @@ void Conditions::require_count(Index count) const {
 
 #ifdef CHARDIFF_WITH_ONNX
 chardiff::Model<float> conditioned_network(const std::string& path, chardiff::ModelOptions model,
+                                           const chardiff::Shape& usual_shape,
                                            const ConditionOptions& options, Conditions& conditions) {
   model.condition = options.name;
   const auto inputs = read_inputs(options.inputs, options.cycle);
   const auto unconditional = read_inputs(options.unconditional, options.cycle);
-  const chardiff::onnx::Graph graph(path, model, inputs);
+  const chardiff::onnx::Graph graph(path, model, inputs, usual_shape);
   for (const auto* list : {&inputs, &unconditional}) {
     for (const chardiff::onnx::Input& input : *list) {
       if (options.cycle || graph.rows(input) == 1) continue;

@@ -11,6 +11,10 @@
 #include "job.hpp"
 #include "options.hpp"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace {
 
 /// A whole number in decimal. Left to itself, CLI11 reads 010 as 8.
@@ -160,6 +164,12 @@ int main(int argc, char** argv) {
   cli::CompareOptions compare;
   add_command("compare", "Measure how two sets of samples differ", compare, add_compare, cli::compare);
 
+#ifdef __GLIBC__
+  // glibc reaches these limits by itself in a long run. Until then it spends a third of the time on page
+  // faults.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+#endif
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size then fails the write, as a full disk does.
   try {
     app.parse(argc, argv);

@@ -25,10 +25,10 @@ chardiff::Model<float> mixture_model(const ModelOptions& options, const chardiff
 }
 
 #ifdef CHARDIFF_WITH_ONNX
-/// The shape from --shape, or else from the config.json that diffusers and optimum keep beside a UNet.
-chardiff::Shape sample_shape(const ModelOptions& options) {
+/// Without --shape, the shape in the config.json that diffusers and optimum keep beside a UNet.
+chardiff::Shape usual_shape(const ModelOptions& options) {
   const auto path = chardiff::io::Path(options.path).parent_path() / "config.json";
-  if (!options.shape.empty() || !exists(path)) return {options.shape.begin(), options.shape.end()};
+  if (!options.shape.empty() || !exists(path)) return {};
   return chardiff::within(
       [&]() -> chardiff::Shape {
         const auto config = chardiff::io::Json::read(path);
@@ -45,11 +45,11 @@ chardiff::Shape sample_shape(const ModelOptions& options) {
 chardiff::Model<float> onnx_model(const ModelOptions& options, const chardiff::ModelOptions& trained,
                                   Conditions& conditions) {
   return conditioned_network(options.path,
-                             {.shape = sample_shape(options),
+                             {.shape = chardiff::Shape(options.shape.begin(), options.shape.end()),
                               .predicts = trained.predicts,
                               .schedule = trained.schedule,
                               .learned_variance = trained.learned_variance},
-                             options.condition, conditions);
+                             usual_shape(options), options.condition, conditions);
 }
 #else
 chardiff::Model<float> onnx_model(const ModelOptions& /*options*/, const chardiff::ModelOptions& /*trained*/,

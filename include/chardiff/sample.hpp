@@ -109,7 +109,7 @@ Result<Scalar> sample(const Model<Scalar>& model, const Sampler& requested,
   require(count >= 1 && count <= (Index{1} << 36) / dimension,
           "count must be at least 1, and a batch at most 2^36 values; got ", count, " samples of ",
           dimension);
-  require(options.first >= 0, "first must not be negative, got ", options.first);
+  Noise::require_index(options.first, dimension);
   const auto given = [&](ConstView<Scalar> rows, const char* what) {
     if (rows.rows() == 0) return false;
     require_size(rows, count, dimension, what);

@@ -1,4 +1,4 @@
-"""What sketches and calibrations share: a file format, and use in either precision."""
+"""What sketches and calibrations share: a file format, pickling, and use in either precision."""
 
 from __future__ import annotations
 
@@ -42,11 +42,22 @@ class Stored(Generic[Native]):
         """Writes a safetensors file that the command and the C++ library also read."""
         self._native.save(path)
 
+    def __reduce__(self) -> tuple[Callable[[bytes, Precision], object], tuple[bytes, Precision]]:
+        return self._from_bytes, (self._bytes(), next(iter(self._versions)))
+
+    def _bytes(self) -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := Path(folder, "stored.safetensors"))
+            return path.read_bytes()
+
+    @classmethod
+    def _from_bytes(cls: type[Kind], data: bytes, dtype: Precision) -> Kind:
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "stored.safetensors")).write_bytes(data)
+            return cls.load(path, dtype)
+
     def _as(self, dtype: Precision) -> Native:
         if dtype not in self._versions:
             # The file reader is the library's one conversion between precisions.
-            with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder, "converted.safetensors")
-                self.save(path)
-                self._versions[dtype] = self._read(path, dtype)
+            self._versions[dtype] = self._from_bytes(self._bytes(), dtype)._native
         return self._versions[dtype]

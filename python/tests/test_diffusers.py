@@ -1,5 +1,8 @@
 """Real pipelines and schedulers. Most use an exact denoiser in place of a trained UNet."""
 
+import copy
+import pickle
+
 import diffusers
 import numpy as np
 import pytest
@@ -253,3 +256,54 @@ def test_a_constructor_that_drops_the_calibration_warns(sketch, caplog, monkeypa
     monkeypatch.setattr(diffusers.logging.get_logger("diffusers"), "propagate", True)
     diffusers.DDIMPipeline(ExactUNet(), wrapped)
     assert "assigned to pipeline.scheduler" in caplog.text
+
+
+def test_a_calibrated_pipeline_is_saved_loaded_and_copied_whole(tmp_path):
+    torch.manual_seed(0)
+    blocks = {"down_block_types": ["DownBlock2D"], "up_block_types": ["UpBlock2D"], "block_out_channels": [8]}
+    unet = diffusers.UNet2DModel(2, 1, 1, layers_per_block=1, norm_num_groups=2, **blocks)
+    pipeline = diffusers.DDPMPipeline(unet, diffusers.DDIMScheduler())
+
+    def images(each):
+        return each(8, torch.Generator().manual_seed(0), num_inference_steps=3, output_type="np").images
+
+    plain = images(pipeline)
+    data = chardiff.sketch(draw(1024, seed=0))
+    pipeline.scheduler = calibrate(unet, pipeline.scheduler, 3, data, count=256, validate=False)
+    calibrated = images(pipeline)
+    assert abs(calibrated - plain).max() > 0.05
+    pipeline.save_pretrained(tmp_path)
+    for other in (diffusers.DDPMPipeline.from_pretrained(tmp_path), copy.deepcopy(pipeline)):
+        np.testing.assert_allclose(images(other), calibrated, atol=1e-5)
+    assert pickle.loads(pickle.dumps(data)).shape == SHAPE
+
+
+def test_a_transformer_with_unused_variance_channels_is_calibrated():
+    torch.manual_seed(0)
+    dit = diffusers.DiTTransformer2DModel(
+        1, 8, in_channels=1, out_channels=2, num_layers=1, sample_size=2, patch_size=1, num_embeds_ada_norm=2
+    ).eval()
+    labels = torch.zeros(1, dtype=torch.long)
+    scheduler = calibrate(
+        dit, diffusers.DDIMScheduler(clip_sample=False), 3, inputs={"class_labels": labels}, count=256
+    )
+    results = []
+    for channels in (1, 2):  # DiTPipeline drops the second itself.
+        scheduler.set_timesteps(3)
+        x = torch.ones(4, *SHAPE)
+        for time in scheduler.timesteps:
+            output = dit(x, time.expand(4), labels.expand(4)).sample[:, :channels]
+            x = scheduler.step(output, time, x).prev_sample
+        results.append(x)
+    assert results[0].isfinite().all()
+    torch.testing.assert_close(*results)
+
+
+def test_a_signal_model_has_one_axis_of_positions():
+    class Signals(ExactUNet):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Conv1d(1, 1, 1)
+
+    wrapped = calibrate(Signals(), diffusers.DDIMScheduler(), 2, count=256, validate=False)
+    assert wrapped.calibration.shape == (1, 2)

@@ -85,6 +85,8 @@ TEST_CASE("A setting of the run that we lack loads, and is refused by name by th
       {"DDIM", "timestep_spacing", R"("quadratic")"},
       {"DDPM", "variance_type", R"("other")"},
       {"FlowMatchEulerDiscrete", "use_dynamic_shifting", "true"},
+      {"UniPCMultistep", "use_dynamic_shifting", "true"},
+      {"DPMSolverMultistep", "use_dynamic_shifting", "true"},
       {"FlowMatchEulerDiscrete", "shift", "0"}};
   for (const auto& entry : cases) {
     const auto loaded = config(entry[0], '"' + entry[1] + "\": " + entry[2]);
@@ -175,6 +177,27 @@ TEST_CASE("Runs in which diffusers gives NaN or fails follow the flow") {
 TEST_CASE("A config's flow shift is applied once") {
   const Grid grid = config("FlowMatchEulerDiscrete", R"("shift": 3)").sampler(10).grid;
   CHECK(std::abs(grid.levels[9].sigma - 0.003 / 1.002) < 1e-12);
+}
+
+TEST_CASE("UniPC's flow levels end at shift_terminal") {
+  const auto unipc =
+      config("UniPCMultistep", R"("use_flow_sigmas": true, "prediction_type": "flow_prediction",
+                                                 "flow_shift": 3, "shift_terminal": 0.1)");
+  CHECK(std::abs(unipc.sampler(5).grid.levels[4].sigma - 0.1) < 1e-12);
+}
+
+TEST_CASE("A Stable Diffusion pipeline overrules its config's clipping and offset, and no other does") {
+  const testing::TemporaryFolder folder;
+  std::filesystem::create_directory(folder / "scheduler");
+  const io::Path path =
+      folder.write("scheduler/scheduler_config.json", R"({"_class_name": "DDIMScheduler"})");
+  const std::string pipeline =
+      GENERATE("StableDiffusion", "OnnxStableDiffusion", "StableDiffusionXL", "DDIM");
+  (void)folder.write("model_index.json", R"({"_class_name": ")" + pipeline + R"(Pipeline"})");
+  const bool overrules = pipeline.ends_with("Diffusion");
+  const auto loaded = SchedulerConfig::read(path);
+  CHECK(loaded.clipping().has_value() == !overrules);
+  CHECK(loaded.sampler(10).grid.levels[0].time == (overrules ? 901 : 900));
 }
 
 }  // namespace diffusers_tests

@@ -78,6 +78,8 @@ TEST_CASE("Faults are reported with their cause and step") {
   const Batch<float> wide = Batch<float>::Zero(4, 5);
   CHECK_REFUSED(sample(model, ddpm(5), {.start = wide}),
                 "the starting noise has shape (4, 5), expected (4, 3)");
+  for (const Index first : {Index{-1}, std::numeric_limits<Index>::max()})
+    CHECK_REFUSED(sample(model, ddpm(5), {.count = 1, .first = first}), "first must be between");
   CHECK_REFUSED(sample(model, ddpm(5), {}), "count must be at least 1");
   CHECK_REFUSED(sample(model, ddpm(5), {.count = 63, .guide = Gradient{}}), "at least 64 samples, got 63");
   CHECK_REFUSED(sample(model, ddpm(5), {.count = 64, .guide = Gradient{.strength = NAN}}), "strength");

@@ -73,6 +73,8 @@ TEST_CASE("A stepper refuses misuse, and a refused output leaves the run intact"
   CHECK(stepper.advance(x, ones));
   CHECK(stepper.done());
   CHECK_REFUSED(stepper.prepare(x), "finished");
+  const Sampler noisy{Ddim{.eta = 1}, make_grid(Schedule::discrete())};
+  CHECK_REFUSED(Stepper<double>(noisy, {.first = -1}).advance(x, x), "first must be between");
 
   Stepper<double> learned({Ddim{.eta = 1, .variance = Ddim::Variance::learned}, sampler.grid});
   CHECK_REFUSED(learned.advance(x, ones), "learned variances");

@@ -94,6 +94,29 @@ TEST_CASE("Inputs that do not fit the graph are refused") {
       "rows of shape (1, 3), but its unconditional value has rows of shape (2, 3)");
 }
 
+TEST_CASE("The id covers weights in other files, whatever they are called") {
+  const testing::TemporaryFolder folder;
+  std::filesystem::copy(fixture("outside"), folder.path());
+  const auto model = [&] {
+    return onnx::load_model<float>(folder / "model.onnx", {.predicts = Prediction::clean});
+  };
+  const std::string before = model().options().id;
+  CHECK(before == probe("outside/model").model<float>().options().id);
+  const float half = 0.25F;
+  (void)folder.write("half", std::string(bytes_of(&half, 1)));
+  CHECK(std::abs(model().denoise(Batch<float>(Batch<float>::Ones(1, 3)), middle)(0, 0) - 0.75) < 1e-6);
+  CHECK(model().options().id != before);
+}
+
+TEST_CASE("A usual shape fills only the axes that the graph leaves open") {
+  const auto shape = [](const std::string& name, const std::vector<onnx::Input>& inputs) {
+    return onnx::Graph(fixture(name), {}, inputs, {9, 16, 8}).model<float>().options().shape;
+  };
+  CHECK(shape("scalar-timestep.onnx", {}) == Shape{3});
+  CHECK(shape("pipeline/unet/model.onnx", {{"encoder_hidden_states", Batch<double>::Zero(1, 8)}}) ==
+        Shape{4, 16, 8});
+}
+
 TEST_CASE("A text-conditioned UNet under classifier-free guidance matches StableDiffusionPipeline") {
   const auto read = [](const std::string& name) {
     return io::NpyReader(fixture("pipeline/" + name + ".npy")).read<double>();

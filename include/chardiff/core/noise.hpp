@@ -72,6 +72,13 @@ struct Noise {
 
   [[nodiscard]] Noise at(std::uint32_t other_draw) const { return {seed, purpose, other_draw}; }
 
+  /// Fails unless samples of this dimension can be counted from this index.
+  static void require_index(Index first_sample, Index dimension) {
+    const Index most = (Index{1} << 62) / std::max<Index>(1, dimension);
+    require(first_sample >= 0 && first_sample <= most, "first must be between 0 and ", most, ", got ",
+            first_sample);
+  }
+
   /// Values `first` to `first + count` of this draw, on this thread.
   template <class Scalar>
   void values(Index first, Index count, Scalar* out) const {
@@ -87,6 +94,7 @@ struct Noise {
   /// Fills the rows of `out` with the noise of samples `first_sample` and on.
   template <class Scalar>
   void fill(View<Scalar> out, Index first_sample = 0) const {
+    require_index(first_sample, out.cols());
     detail::for_parts(out.size(), 32 * block, [&](Index first, Index size) {
       values(first_sample * out.cols() + first, size, out.data() + first);
     });

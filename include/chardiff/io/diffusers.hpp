@@ -13,12 +13,14 @@ namespace chardiff::io {
 /// outputs. What only describes the run is checked by `sampler`.
 class SchedulerConfig {
  public:
-  /// Errors name the file.
+  /// Errors name the file. In the folder of a Stable Diffusion pipeline, it is read as that pipeline reads
+  /// it.
   static SchedulerConfig read(const Path& path) {
-    return within([&] { return SchedulerConfig(Json::read(path)); }, path.string());
+    const Json forced = forced_by_pipeline(path.parent_path() / "../model_index.json");
+    return within([&] { return SchedulerConfig(Json::read(path), forced); }, path.string());
   }
 
-  static SchedulerConfig parse(std::string_view json) { return SchedulerConfig(Json::parse(json)); }
+  static SchedulerConfig parse(std::string_view json) { return {Json::parse(json), Json::parse("{}")}; }
 
   [[nodiscard]] Schedule schedule() const { return schedule_; }
   [[nodiscard]] Prediction prediction() const { return prediction_; }
@@ -42,8 +44,20 @@ class SchedulerConfig {
  private:
   using Kind = diffusers::Kind;
 
-  explicit SchedulerConfig(const Json& file)
-      : settings_(file),
+  /// Early Stable Diffusion configs ask for clipped latents, and the pipeline overrules them.
+  static Json forced_by_pipeline(const Path& index) {
+    const auto stable_diffusion = [&] {
+      const Json name = Json::read(index)["_class_name"];
+      return !name.is_null() && name.string().ends_with("StableDiffusionPipeline");
+    };
+    std::error_code absent;
+    return Json::parse(exists(index, absent) && within(stable_diffusion, index.string())
+                           ? R"({"clip_sample": false, "steps_offset": 1})"
+                           : "{}");
+  }
+
+  SchedulerConfig(const Json& file, const Json& forced)
+      : settings_(file, forced),
         schedule_(diffusers::schedule(settings_)),
         prediction_(read_prediction()),
         clipping_(read_clipping()),

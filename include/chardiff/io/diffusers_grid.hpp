@@ -50,7 +50,8 @@ class GridMaker {
     require(
         !settings.flag("use_dynamic_shifting"),
         "use_dynamic_shifting is not supported: the pipeline chooses that shift from the image size. Turn it "
-        "off and set shift");
+        "off and set ",
+        multistep_ ? "flow_shift" : "shift");
   }
 
   [[nodiscard]] Grid make() const {

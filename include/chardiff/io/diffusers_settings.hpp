@@ -36,7 +36,7 @@ inline Names<SchedulerClass> scheduler_classes() {
   const std::string ddpm = table + leading + zero_snr + threshold + clip + R"("clip_sample": true,)";
   const std::string variance = R"("variance_type": "fixed_small",)";
   const std::string multistep = table + sigmas + threshold + R"("solver_order": 2, "lower_order_final": true,
-      "use_flow_sigmas": false, "flow_shift": 1, "final_sigmas_type": "zero",)";
+      "use_flow_sigmas": false, "flow_shift": 1, "use_dynamic_shifting": false, "final_sigmas_type": "zero",)";
   const std::string distilled = latent + zero_snr + R"("beta_schedule": "scaled_linear",)";
   const std::string flow = R"("num_train_timesteps": 1000, "invert_sigmas": false,)";
   return {
@@ -54,7 +54,7 @@ inline Names<SchedulerClass> scheduler_classes() {
             "algorithm_type": "dpmsolver++", "solver_type": "midpoint", "euler_at_final": false,
             "lambda_min_clipped": -Infinity)"}},
        {"UniPCMultistepScheduler", {Kind::unipc, multistep + zero_snr + R"("solver_type": "bh2",
-            "predict_x0": true, "disable_corrector": [], "solver_p": null)"}},
+            "predict_x0": true, "disable_corrector": [], "solver_p": null, "shift_terminal": null)"}},
        {"FlowMatchEulerDiscreteScheduler", {Kind::flow_euler, flow + sigmas + R"("shift": 1,
             "shift_terminal": null, "use_dynamic_shifting": false, "stochastic_sampling": false)"}},
        {"DDPMParallelScheduler", {Kind::other, ddpm + variance}},
@@ -76,8 +76,12 @@ inline Names<SchedulerClass> scheduler_classes() {
 /// null.
 class Settings {
  public:
-  explicit Settings(Json file)
-      : file_(std::move(file)), defaults_(file_), name_(file_["_class_name"].string()) {
+  /// `forced` holds the keys that a pipeline sets whatever the file says.
+  Settings(Json file, Json forced)
+      : file_(std::move(file)),
+        forced_(std::move(forced)),
+        defaults_(file_),
+        name_(file_["_class_name"].string()) {
     if (name_.starts_with("Flax")) name_.erase(0, 4);
     const SchedulerClass found = scheduler_classes().parse(name_);
     kind_ = found.kind;
@@ -89,7 +93,8 @@ class Settings {
   [[nodiscard]] bool is(auto... kinds) const { return ((kind_ == kinds) || ...); }
 
   Json operator[](std::string_view key) const {
-    return (defaults_[key].is_missing() || file_[key].is_missing() ? defaults_ : file_)[key];
+    if (defaults_[key].is_missing()) return defaults_[key];
+    return (!forced_[key].is_missing() ? forced_ : !file_[key].is_missing() ? file_ : defaults_)[key];
   }
 
   /// Null is false, as in Python.
@@ -128,6 +133,7 @@ class Settings {
 
  private:
   Json file_;
+  Json forced_;
   Json defaults_;
   std::string name_;
   Kind kind_ = Kind::other;

@@ -12,19 +12,6 @@ namespace chardiff::onnx {
 
 namespace detail {
 
-/// A hash of the graph, and of the weights that optimum and PyTorch write beside a large one.
-inline std::string file_id(const io::Path& path) {
-  Fingerprint hash;
-  for (const io::Path& part :
-       {path, io::Path(path) += "_data", io::Path(path) += ".data", path.parent_path() / "weights.pb"}) {
-    if (!exists(part)) continue;
-    io::InputFile file(part);
-    chardiff::detail::for_tiles(static_cast<Index>(file.size()), 1 << 20,
-                                [&](Index first, Index size) { hash.add(file.read(first, size)); });
-  }
-  return "onnx " + hash.hex();
-}
-
 inline std::string names(const Feeds& feeds) {
   std::string all;
   for (const auto& entry : feeds) all += (all.empty() ? "" : ", ") + entry.second.name();
@@ -39,11 +26,13 @@ class Graph {
  public:
   /// `options` says what it predicts and on which schedule. The rest is filled in: the shape (unless the
   /// graph leaves it open), the kind of timestep, the file's hash as its id, and the inputs as its condition.
-  Graph(const io::Path& path, ModelOptions options, const std::vector<Input>& inputs = {})
+  /// Without a shape, any axes that the graph leaves open are taken from `usual`.
+  Graph(const io::Path& path, ModelOptions options, const std::vector<Input>& inputs = {},
+        const Shape& usual = {})
       : options_(std::move(options)) {
     within(
         [&] {
-          unet_ = std::make_shared<const detail::Unet>(path, options_.shape, inputs);
+          unet_ = std::make_shared<const detail::Unet>(path, options_.shape, usual, inputs);
           feeds_ = unet_->feeds(inputs);
           unet_->require_complete(feeds_);
           if (options_.id.empty()) options_.id = detail::file_id(path);

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "chardiff/core/parallel.hpp"
-#include "chardiff/io/file.hpp"
+#include "chardiff/onnx/files.hpp"
 
 namespace chardiff::onnx {
 
@@ -36,8 +36,7 @@ class Network {
  public:
   explicit Network(const io::Path& path) {
     guarded([&] {
-      io::InputFile file(path);
-      require(file.size() > 0, "the file is empty");
+      require(io::InputFile(path).size() > 0, "the file is empty");
       Ort::SessionOptions options;
       options.SetIntraOpNumThreads(thread_count());
       // Between calls the cores belong to our own threads.
@@ -57,7 +56,7 @@ class Network {
               : std::accumulate(axes.begin() + 1, axes.end(), 1.0, [](double product, std::int64_t side) {
                   return side > 0 ? product * static_cast<double>(side) : 0;
                 });
-      small_ = file.size() < 16 << 20 && values > 0 && values <= 4096;
+      small_ = values > 0 && values <= 4096 && is_light(path);
       if (!small_) return;
       options.SetIntraOpNumThreads(1);
       session_ = Ort::Session(environment_, path.c_str(), options);
@@ -112,6 +111,14 @@ class Network {
   }
 
  private:
+  static bool is_light(const io::Path& path) {
+    constexpr std::uintmax_t most = 16 << 20;
+    if (file_size(path) >= most) return false;
+    std::uintmax_t bytes = 0;
+    for (const io::Path& file : detail::files_of(path)) bytes += file_size(file);
+    return bytes < most;
+  }
+
   template <class Work>
   static auto guarded(const Work& work) -> decltype(work()) {
     try {

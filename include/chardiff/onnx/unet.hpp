@@ -16,7 +16,8 @@ using Feeds = std::map<std::string, Feed>;
 /// graph.
 class Unet {
  public:
-  Unet(const io::Path& path, const Shape& shape, const std::vector<Input>& further) : network_(path) {
+  Unet(const io::Path& path, const Shape& shape, const Shape& usual, const std::vector<Input>& further)
+      : network_(path) {
     const std::vector<Port>& inputs = network_.inputs();
     sample_ =
         find("sample", further, [](const Port& port) { return port.axes.size() >= 2 && !port.is_integer(); });
@@ -28,6 +29,9 @@ class Unet {
             "' needs a batch axis and a sample's axes");
     const Shape declared(inputs[sample_].axes.begin() + 1, inputs[sample_].axes.end());
     shape_ = shape.empty() ? declared : shape;
+    for (std::size_t axis = 0; axis < std::min(shape_.size(), usual.size()); ++axis) {
+      if (shape_[axis] < 0) shape_[axis] = usual[axis];
+    }
     require(*std::min_element(shape_.begin(), shape_.end()) > 0,
             "the graph leaves the shape of a sample open, ", declared, ": give the shape");
     require(fits(declared, shape_), "the graph takes samples of shape ", declared, ", not ", shape_);

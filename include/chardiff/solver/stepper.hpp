@@ -112,6 +112,7 @@ class Stepper {
 
   void run(View<Scalar> x, const Answer& answer) {
     if (next_ == 0) {
+      Noise::require_index(options_.first, x.cols());
       size_ = {x.rows(), x.cols()};
       buffers_.resize(plan_.buffers_, x.size());
       own_noise_.resize(options_.noise ? x.rows() : 0, x.cols());

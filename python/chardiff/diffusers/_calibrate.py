@@ -59,18 +59,20 @@ def calibrate(
         raise Error("eta belongs to the scheduler's own solver, and cannot be combined with choose")
     sampler = None if choose else config.sampler(whole(steps, "steps", 1, bits=31), eta)
     settings = getattr(unet, "config", {})
+    shape = _sample_shape(unet) if shape is None else shape
+    channels = getattr(settings, "out_channels", None)
 
     def network(given: Mapping[str, Any]) -> Model:
         return Model(
             _predictor(unet, given),
-            _sample_shape(settings) if shape is None else shape,
+            shape,
             predicts=config.predicts,
             schedule=config.schedule,
             device=_first_weight(unet).device,
             batch=batch,
             condition=_fingerprint(given),
             integer_time=getattr(settings, "time_embedding_type", None) == "learned",
-            learned_variance=config.learned_variance,
+            learned_variance=config.learned_variance if channels is None else channels == 2 * shape[0],
         )
 
     inputs = inputs or {}
@@ -96,11 +98,19 @@ def calibrate(
     return CalibratedScheduler(calibration, scheduler)
 
 
-def _sample_shape(settings: Any) -> tuple[int, ...]:
+def _sample_shape(unet: torch.nn.Module) -> tuple[int, ...]:
+    settings = getattr(unet, "config", {})
     channels, size = getattr(settings, "in_channels", None), getattr(settings, "sample_size", None)
     if channels is None or size is None:
         raise Error("the UNet's config has no in_channels or sample_size; pass shape")
-    return (channels, size, size) if isinstance(size, int) else (channels, *size)
+    if not isinstance(size, int):
+        return (channels, *size)
+    layers = {type(layer) for layer in unet.modules()}
+    return (
+        (channels, size)
+        if torch.nn.Conv1d in layers and torch.nn.Conv2d not in layers
+        else (channels, size, size)
+    )
 
 
 def _first_weight(unet: torch.nn.Module) -> torch.Tensor:
@@ -135,6 +145,8 @@ def _predictor(unet: torch.nn.Module, inputs: Mapping[str, Any]) -> Callable[[to
             return tensor.to(weight.device, weight.dtype if tensor.is_floating_point() else tensor.dtype)
 
         time = timesteps([query])[0].to(weight.device)
+        if "Transformer" in type(unet).__name__:
+            time = time.expand(len(x))  # Their pipelines give them one for each sample.
         output = unet(x.to(weight.dtype), time, **_map_tensors(inputs, own_rows))
         return output if isinstance(output, torch.Tensor) else output[0]
 

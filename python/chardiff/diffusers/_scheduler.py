@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import json
+import math
+from pathlib import Path
 from typing import Any, NoReturn
 
+import diffusers
 import torch
 from diffusers.configuration_utils import FrozenDict
-from diffusers.schedulers.scheduling_utils import SchedulerOutput
+from diffusers.schedulers.scheduling_utils import SchedulerMixin, SchedulerOutput
 from diffusers.utils.torch_utils import randn_tensor
 
 from .. import _arrays, _core
-from .._arrays import FLOAT32, Floats
+from .._arrays import FLOAT32, FilePath, Floats
 from .._calibration import Calibration
 from .._core import Error
 from .._model import Model
 from ._config import clipped_as, read_config, timesteps
 
 Generators = torch.Generator | list[torch.Generator] | None
+CALIBRATION_FILE = "calibration.safetensors"
 
 
-class CalibratedScheduler:
+class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
     """Stands in for `scheduler` in a pipeline, and makes the calibration's run from noise.
 
     The library's own solver takes the steps, because diffusers' UniPC would discard each correction and its
@@ -36,7 +41,7 @@ class CalibratedScheduler:
         notice = "the calibration is lost unless the CalibratedScheduler is assigned to pipeline.scheduler"
         self.config = FrozenDict({**scheduler.config, "chardiff": notice})
         self._settings = read_config(scheduler)
-        calibration._native.require_model(self._model(_Exchange())._options)
+        calibration._native.require_model(self._model(torch.empty(0))._options)
 
         calls = calibration._native.sampler.calls()
         self.num_inference_steps = calibration.grid.steps
@@ -47,6 +52,26 @@ class CalibratedScheduler:
         self._times = timesteps(calls[: self._lead_in] + calls)
         self.init_noise_sigma = 1.0 if self._lead_in else calibration.grid.start_scale
         self.set_timesteps(self.num_inference_steps)
+
+    def __reduce__(self) -> tuple[type[CalibratedScheduler], tuple[Calibration, Any]]:
+        """A copy begins a run of its own."""
+        return type(self), (self.calibration, self.scheduler)
+
+    def save_pretrained(self, save_directory: FilePath, **options: object) -> None:
+        """Writes the plain scheduler's config, and the calibration beside it."""
+        self.scheduler.save_pretrained(save_directory)
+        self.calibration.save(Path(save_directory, CALIBRATION_FILE))
+
+    @classmethod
+    def from_pretrained(
+        cls, folder: FilePath, subfolder: str | None = None, **options: object
+    ) -> CalibratedScheduler:
+        """Reads what `save_pretrained` wrote to a local folder."""
+        folder = Path(folder, subfolder or "")
+        name = json.loads((folder / cls.config_name).read_bytes())["_class_name"]
+        return cls(
+            Calibration.load(folder / CALIBRATION_FILE), getattr(diffusers, name).from_pretrained(folder)
+        )
 
     def set_timesteps(self, num_inference_steps: int, device: str | torch.device | None = None) -> None:
         """Begins a run. Refuses any other number of steps than the calibration's."""
@@ -84,12 +109,8 @@ class CalibratedScheduler:
         if self._call < self._lead_in:
             self.calibration.start(x)
         else:
-            self._exchange.output, self._exchange.state, self._exchange.generator = (
-                model_output,
-                sample,
-                generator,
-            )
-            self._advance(x)
+            self._exchange.state, self._exchange.generator = sample, generator
+            self._advance(x, model_output)
         self._call += 1
         result = torch.from_numpy(x).to(sample.device, sample.dtype)
         return SchedulerOutput(prev_sample=result) if return_dict else (result,)
@@ -107,26 +128,27 @@ class CalibratedScheduler:
                 "a calibrated run takes all of scheduler.timesteps, in order"
             )
 
-    def _advance(self, x: Floats) -> None:
+    def _advance(self, x: Floats, output: torch.Tensor) -> None:
         rows = _arrays.rows_of_shape(x, self.calibration.shape, "the sample")
-        if self._stepper.advance_with(rows, self._model(self._exchange)._build()):
+        if self._stepper.advance_with(rows, self._model(output)._build()):
             self.calibration.apply(x, self._stepper.step - 1)
         if self._stepper.done:
             x *= self.calibration.grid.end_scale
         else:
             self._stepper.prepare(rows)
 
-    def _model(self, exchange: _Exchange) -> Model:
+    def _model(self, output: torch.Tensor) -> Model:
         """Answers with the pipeline's output, so that the library converts and clips it as in calibration."""
         recorded = self.calibration._native.model
         model = Model(
-            lambda x, level: exchange.output,
+            lambda x, level: output,
             recorded.shape,
             predicts=self._settings.predicts,
             schedule=self._settings.schedule,
             id=recorded.id,
             condition=recorded.condition,
-            learned_variance=self._settings.learned_variance,
+            # Some pipelines drop the variance channels, whatever the config says.
+            learned_variance=math.prod(output.shape[1:]) == 2 * math.prod(recorded.shape),
         )
         return clipped_as(self._settings, model)
 
@@ -134,7 +156,6 @@ class CalibratedScheduler:
 class _Exchange:
     """What the pipeline passed to the latest `step`, for the solver to ask for."""
 
-    output: torch.Tensor
     state: torch.Tensor
     generator: Generators
 

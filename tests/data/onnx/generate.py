@@ -8,7 +8,7 @@ import diffusers
 import numpy as np
 import onnx
 import torch
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, external_data_helper, helper, numpy_helper
 
 DIFFUSERS: Any = diffusers  # Its classes have no type annotations.
 HERE = Path(__file__).parent
@@ -48,6 +48,18 @@ def write_probe(
         helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8),
         HERE / f"{name}.onnx",
     )
+
+
+def write_outside(folder: Path) -> None:
+    """A probe with each float weight in a file of its own, named as PyTorch names those of a large model."""
+    model = onnx.load(HERE / "scalar-timestep.onnx")
+    folder.mkdir(exist_ok=True)
+    for weight in model.graph.initializer:
+        if weight.data_type == TensorProto.FLOAT:
+            (folder / weight.name).write_bytes(weight.raw_data)
+            external_data_helper.set_external_data(weight, weight.name)
+            weight.ClearField("raw_data")
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
 
 
 def export_unet(unet: Any, path: Path) -> None:
@@ -142,5 +154,6 @@ if __name__ == "__main__":
     write_probe("batch-of-one", 1, TensorProto.INT64, [1])
     write_probe("labelled", "batch", TensorProto.FLOAT, ["batch"], labels=True)
     write_probe("labelled-batch-of-three", 3, TensorProto.FLOAT, [3], labels=True)
+    write_outside(HERE / "outside")
     with torch.no_grad():
         write_pipeline(HERE / "pipeline")
