@@ -4,7 +4,6 @@
 #include <iostream>
 #include <map>
 
-#include "chardiff/io/diffusers.hpp"
 #include "chardiff/io/json_writer.hpp"
 #include "chardiff/io/npy.hpp"
 #include "chardiff/onnx/features.hpp"
@@ -153,9 +152,7 @@ class Bench {
     return distances;
   }
 
-  io::SchedulerConfig config_ = io::SchedulerConfig::read(file("scheduler_config.json"));
-  Model<float> model_ = onnx::load_model<float>(
-      file("unet.onnx"), {.predicts = config_.prediction(), .schedule = config_.schedule()});
+  Model<float> model_ = onnx::load_model<float>(file("unet.onnx"));
   std::array<onnx::Network, 2> judges_{onnx::Network(file("judge.onnx")),
                                        onnx::Network(file("judge-texture.onnx"))};
   Batch<float> train_;

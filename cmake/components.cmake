@@ -6,6 +6,7 @@ function(chardiff_component name)
   foreach(variable IN LISTS the_NEEDS)
     if(NOT ${variable})
       set(chardiff_${name}_FOUND FALSE PARENT_SCOPE)
+      set(chardiff_${name}_LACKS ${variable} PARENT_SCOPE)
       return()
     endif()
   endforeach()
@@ -59,13 +60,14 @@ chardiff_component(fft
   DEFINE CHARDIFF_WITH_FFT)
 
 # ONNX Runtime's own package file is missing from some builds and has a wrong include path in others.
-find_path(CHARDIFF_ONNX_INCLUDE onnxruntime_cxx_api.h HINTS ${ONNXRUNTIME_ROOT} ENV ONNXRUNTIME_ROOT
+find_path(CHARDIFF_ONNX_INCLUDE onnxruntime_cxx_api.h HINTS ${ONNXRUNTIME_ROOT} ENV ONNXRUNTIME_ROOT ${chardiff_onnx_hint}
           PATH_SUFFIXES include include/onnxruntime include/onnxruntime/core/session
                         onnxruntime onnxruntime/core/session)
-find_library(CHARDIFF_ONNX_LIBRARY onnxruntime HINTS ${ONNXRUNTIME_ROOT} ENV ONNXRUNTIME_ROOT PATH_SUFFIXES lib)
+find_library(CHARDIFF_ONNX_LIBRARY onnxruntime HINTS ${ONNXRUNTIME_ROOT} ENV ONNXRUNTIME_ROOT ${chardiff_onnx_hint} PATH_SUFFIXES lib)
 # It is linked by folder, because conda-forge's build needs the newer C++ runtime that lies beside it.
 get_filename_component(chardiff_onnx_folder "${CHARDIFF_ONNX_LIBRARY}" DIRECTORY)
-chardiff_component(onnx NEEDS CHARDIFF_ONNX_INCLUDE CHARDIFF_ONNX_LIBRARY INCLUDE ${CHARDIFF_ONNX_INCLUDE}
+chardiff_component(onnx NEEDS CHARDIFF_ONNX_INCLUDE CHARDIFF_ONNX_LIBRARY CHARDIFF_RAPIDJSON_INCLUDE
+  INCLUDE ${CHARDIFF_ONNX_INCLUDE} ${CHARDIFF_RAPIDJSON_INCLUDE}
   LINK "-L\"${chardiff_onnx_folder}\"" -lonnxruntime "-Wl,-rpath,\"${chardiff_onnx_folder}\""
   DEFINE CHARDIFF_WITH_ONNX)
 

@@ -27,7 +27,7 @@ double psnr(const Batch<float>& x, const Batch<float>& truth) {
 
 void restore(const io::Path& picture, int steps) {
   const io::Path folder = io::Path(CHARDIFF_SOURCE_DIR) / "examples/models/fashion";
-  const Model<float> prior = onnx::load_model<float>(folder / "unet.onnx", {.predicts = Prediction::v});
+  const Model<float> prior = onnx::load_model<float>(folder / "unet.onnx");
   const Batch<float> images = io::NpyReader(folder / "test-images.npy").read<float>();
   const Shape& shape = prior.options().shape;
   const auto column = [](const Batch<float>& x) { return io::tile_sheet<float>(x, {1, 28, 28}, 1); };

@@ -71,8 +71,7 @@ void add_mixtures(const char* type) {
 #ifdef CHARDIFF_WITH_ONNX
 /// The Fashion model at five steps. Its own samples, with a flat background, stand in for the data.
 struct Fashion {
-  Model<float> model = onnx::load_model<float>(CHARDIFF_SOURCE_DIR "/examples/models/fashion/unet.onnx",
-                                               {.predicts = Prediction::v});
+  Model<float> model = onnx::load_model<float>(CHARDIFF_SOURCE_DIR "/examples/models/fashion/unet.onnx");
   Sampler sampler{UniPc{.points = 3},
                   make_grid(model.schedule(),
                             {.steps = 5, .spacing = Spacing::karras, .sigma_max = 40, .sigma_min = 0.1})};

@@ -46,7 +46,7 @@ void calibrate(Job& job, const CommonOptions& common, const CalibrateOptions& op
 
   const chardiff::Grid& grid = calibration.sampler.grid;
   job.report("out", options.out)
-      .report("solver", chardiff::text(calibration.sampler.solver))
+      .report("solver", name_of(calibration.sampler.solver))
       .report("steps", grid.steps());
   job.report("sigma_max", grid.levels.front().ratio())
       .report("sigma_min", grid.levels[grid.steps() - 1].ratio());

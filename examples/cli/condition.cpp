@@ -67,7 +67,8 @@ chardiff::Observation<float> read_observation(const Operator& map, const Conditi
   if (flat && (y.size() == size || (masks && y.size() == dimension))) y.resize(1, y.size());
   if (masks && y.cols() == dimension) y = map.apply(y);
   require(y.cols() == size, "the observation ", options.observe, " has shape ", array_shape(file),
-          ", but the operator has shape (", size, ", ", dimension, ")");
+          ", but the operator has shape (", size, ", ", dimension, "), so an observation has ", size,
+          " values");
   if (y.rows() > 1) {
     conditions.per_sample.emplace_back(chardiff::text("for an operator of shape (", size, ", ", dimension,
                                                       "), the observation ", options.observe),
@@ -87,6 +88,8 @@ chardiff::Observation<float> make_observation(const chardiff::Model<float>& mode
     NpyReader file(argument);
     return with(chardiff::Mask<float>(shape, read_numbers<float>(file)));
   }
+  require(kind == "blur:" || kind == "downsample:" || std::filesystem::exists(given), "--operator ", given,
+          " is no file; give a matrix .npy, mask:KEEP.npy, blur:PIXELS or downsample:FACTOR");
   if (kind != "blur:" && kind != "downsample:") return with(read_matrix(given, model));
   const double number = as_number(argument).value_or(0);
   require(number > 0 && number < 1e6, "--operator ", kind, " needs a positive number, got '", argument, "'");
@@ -127,12 +130,12 @@ void Conditions::require_count(Index count) const {
 
 #ifdef CHARDIFF_WITH_ONNX
 chardiff::Model<float> conditioned_network(const std::string& path, chardiff::ModelOptions model,
-                                           const chardiff::Shape& usual_shape,
                                            const ConditionOptions& options, Conditions& conditions) {
   model.condition = options.name;
   const auto inputs = read_inputs(options.inputs, options.cycle);
   const auto unconditional = read_inputs(options.unconditional, options.cycle);
-  const chardiff::onnx::Graph graph(path, model, inputs, usual_shape);
+  const chardiff::onnx::Graph graph(path, model, inputs,
+                                    model.shape.empty() ? chardiff::onnx::usual_shape(path) : Shape{});
   for (const auto* list : {&inputs, &unconditional}) {
     for (const chardiff::onnx::Input& input : *list) {
       if (options.cycle || graph.rows(input) == 1) continue;

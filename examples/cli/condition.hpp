@@ -23,7 +23,6 @@ struct Conditions {
 #ifdef CHARDIFF_WITH_ONNX
 /// An ONNX model with its --input values, under any classifier-free guidance.
 chardiff::Model<float> conditioned_network(const std::string& path, chardiff::ModelOptions model,
-                                           const chardiff::Shape& usual_shape,
                                            const ConditionOptions& options, Conditions& conditions);
 #endif
 

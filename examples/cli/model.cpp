@@ -25,23 +25,6 @@ chardiff::Model<float> mixture_model(const ModelOptions& options, const chardiff
 }
 
 #ifdef CHARDIFF_WITH_ONNX
-/// Without --shape, the shape in the config.json that diffusers and optimum keep beside a UNet.
-chardiff::Shape usual_shape(const ModelOptions& options) {
-  const auto path = chardiff::io::Path(options.path).parent_path() / "config.json";
-  if (!options.shape.empty() || !exists(path)) return {};
-  return chardiff::within(
-      [&]() -> chardiff::Shape {
-        const auto config = chardiff::io::Json::read(path);
-        const auto size = config["sample_size"];
-        if (size.is_null() || config["in_channels"].is_null()) return {};
-        const auto side = [&](std::size_t axis) {
-          return (size.is_array() ? size.at(axis) : size).integer(1);
-        };
-        return {config["in_channels"].integer(1), side(0), side(1)};
-      },
-      path.string());
-}
-
 chardiff::Model<float> onnx_model(const ModelOptions& options, const chardiff::ModelOptions& trained,
                                   Conditions& conditions) {
   return conditioned_network(options.path,
@@ -49,7 +32,7 @@ chardiff::Model<float> onnx_model(const ModelOptions& options, const chardiff::M
                               .predicts = trained.predicts,
                               .schedule = trained.schedule,
                               .learned_variance = trained.learned_variance},
-                             usual_shape(options), options.condition, conditions);
+                             options.condition, conditions);
 }
 #else
 chardiff::Model<float> onnx_model(const ModelOptions& /*options*/, const chardiff::ModelOptions& /*trained*/,
@@ -58,19 +41,8 @@ chardiff::Model<float> onnx_model(const ModelOptions& /*options*/, const chardif
 }
 #endif
 
-SchedulerConfig config_beside(const chardiff::io::Path& model) {
-  // A pipeline keeps it in a folder of its own.
-  for (const char* place : {"scheduler_config.json", "../scheduler/scheduler_config.json"}) {
-    if (exists(model.parent_path() / place)) return SchedulerConfig::read(model.parent_path() / place);
-  }
-  chardiff::fail(model.string(), " has no scheduler_config.json beside it; name one with --config");
-}
-
-chardiff::ModelOptions trained_as(const SchedulerConfig& config) {
-  return {.predicts = config.prediction(),
-          .schedule = config.schedule(),
-          .learned_variance = config.learned_variance(),
-          .clipped_to = config.clipping()};
+chardiff::ModelOptions described_beside(const std::string& model) {
+  return chardiff::within([&] { return SchedulerConfig::beside(model).model_options(); }, "without --config");
 }
 
 }  // namespace
@@ -89,14 +61,21 @@ LoadedModel load_model(const ModelOptions& options, const chardiff::ModelOptions
   require(std::filesystem::exists(options.path), options.path, ": no such file");
   std::optional<SchedulerConfig> given;
   if (!options.config.empty()) given = SchedulerConfig::read(options.config);
-  const chardiff::ModelOptions trained = given                 ? trained_as(*given)
+  const chardiff::ModelOptions trained = given                 ? given->model_options()
                                          : recorded != nullptr ? *recorded
-                                         : onnx                ? trained_as(config_beside(options.path))
+                                         : onnx                ? described_beside(options.path)
                                                                : chardiff::ModelOptions{};
   Conditions conditions;
   auto model = onnx ? onnx_model(options, trained, conditions) : mixture_model(options, trained.schedule);
   if (options.condition.noise) model = observed(model, options.condition, conditions);
   return {trained.clipped_to ? chardiff::clipped(model, *trained.clipped_to) : model, given, conditions};
+}
+
+std::string name_of(const chardiff::Solver& solver) {
+  for (const auto& [name, make] : chardiff::solver_names().entries) {
+    if (make({}) == solver) return std::string(name);
+  }
+  return chardiff::text(solver);
 }
 
 chardiff::Sampler make_sampler(const LoadedModel& loaded, const RunOptions& options) {

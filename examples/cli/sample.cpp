@@ -72,7 +72,9 @@ void sample(Job& job, const CommonOptions& common, const SampleOptions& options)
     require(options.count.value_or(start->count()) == start->count(), "--count is ",
             options.count.value_or(0), ", but ", options.start, " holds ", start->count(), " samples");
   }
-  const Index count = start ? start->count() : options.count.value_or(0);
+  const auto& per_sample = loaded.conditions.per_sample;
+  const Index count =
+      start ? start->count() : options.count.value_or(per_sample.empty() ? 0 : per_sample[0].second[0]);
   require(count > 0, "--count is required, unless --start is given");
   loaded.conditions.require_count(count);
 
@@ -109,7 +111,7 @@ void sample(Job& job, const CommonOptions& common, const SampleOptions& options)
   }
   if (output) output->commit();
   if (loaded.conditions.pilot_calls > 0) job.report("pilot_calls", loaded.conditions.pilot_calls);
-  job.report("out", options.out).report("count", count).report("solver", chardiff::text(sampler.solver));
+  job.report("out", options.out).report("count", count).report("solver", name_of(sampler.solver));
   job.report("steps", sampler.grid.steps()).report("model_calls", model_calls);
 }
 

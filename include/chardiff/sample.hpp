@@ -43,9 +43,12 @@ struct Result {
   bool cancelled = false;
 };
 
-/// The sampler as this model can run it: on whole timesteps if the model takes no others.
+/// The sampler as this model can run it: on whole timesteps if the model takes no others. Fails if the
+/// grid is on another schedule.
 template <class Scalar>
 Sampler fit_to(const Model<Scalar>& model, Sampler sampler) {
+  require(model.schedule().matches(sampler.grid.schedule),
+          "the grid is on another schedule than the model; make it on the model's own schedule");
   if (model.options().integer_time) sampler.grid = sampler.grid.snapped();
   return sampler;
 }

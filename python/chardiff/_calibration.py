@@ -28,6 +28,9 @@ class Calibration(Stored["_Calibration"]):
     def _read(path: FilePath, dtype: Precision) -> _Calibration:
         return _arrays.engine(dtype).load_calibration(path)
 
+    def __repr__(self) -> str:
+        return f"<Calibration of shape {self.shape}: {self.solver}, {self.grid}, {self.validation}>"
+
     @property
     def shape(self) -> Shape:
         return tuple(self._native.model.shape)
@@ -93,7 +96,8 @@ def calibrate(
     require_model(model)
     if sketch is not None and not isinstance(sketch, Sketch):
         raise TypeError(
-            f"expected a Sketch, got {type(sketch).__name__}: make one with chardiff.sketch(data)"
+            f"expected a Sketch, got {type(sketch).__name__}: make one with chardiff.sketch(data), "
+            "and give the steps as steps=N"
         )
     steps = step_count(steps, grid)
     native = _arrays.engine(model.dtype).calibrate(

@@ -212,7 +212,7 @@ class _Engine:
         first: int,
         start: Floats | None,
         data: Floats | None,
-        observer: Callable[[int, Level, Floats, Floats], None] | None,
+        observer: Callable[[int, Level, Floats, Floats], bool] | None,
         measure_drift: bool,
         /,
     ) -> tuple[Floats, list[tuple[Level, float]]]: ...

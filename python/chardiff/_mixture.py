@@ -42,7 +42,7 @@ class Mixture:
         return Model.__new__(Model)._define(lambda: native, dtype)
 
     def draw(self, count: int, seed: int = 0) -> Floats:
-        """Independent exact samples, in float64."""
+        """Independent exact samples, in float64. The same seed gives the same ones."""
         return self._exact.draw(_arrays.whole(count, "count", bits=32), _arrays.whole_seed(seed))
 
     def log_density(self, x: ArrayLike) -> Floats:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from ._core import _Model
 
-Prediction: TypeAlias = Literal["noise", "score", "x0", "v", "flow"]
+Prediction: TypeAlias = Literal["noise", "score", "x0", "clean", "v", "flow"]
 
 
 class Model:
@@ -97,6 +97,9 @@ class Model:
     @property
     def shape(self) -> Shape:
         return tuple(self._options.shape)
+
+    def __repr__(self) -> str:
+        return f"<Model of shape {self.shape}, {self.dtype}, id {self.id!r}, condition {self.condition!r}>"
 
     @property
     def dtype(self) -> Precision:

@@ -22,8 +22,6 @@ def step_count(steps: int | None, grid: Grid | str | None, default: int = DEFAUL
 def as_grid(model: Model, steps: int, grid: Grid | str) -> Grid:
     if not isinstance(grid, Grid):
         grid = Grid(model.schedule, steps, grid)
-    elif grid.schedule != model.schedule:
-        raise Error("the grid is on another schedule than the model; make it with Grid(model.schedule, ...)")
     return grid.snapped() if model._options.integer_time else grid
 
 

@@ -53,7 +53,8 @@ def sample(
         first: The index of the first sample. Runs over consecutive ranges give the samples of one large run.
         start: Unit normal noise to start from, in place of the seed's.
         data: Clean data to start from, which is noised to the grid's first level. See `Grid.tail`.
-        observer: Called after each step. It may raise an exception to stop the run.
+        observer: Called after each step. If it returns False, the run stops and gives the state that it
+            has reached.
     """
     sampler = _sampler(model, steps, solver, grid, calibration, guide)
     if count is None and start is None and data is None:
@@ -65,9 +66,9 @@ def sample(
             raise Error(f"{what} holds no samples")
         return batch
 
-    def observe(step: int, level: Level, x: Floats, clean: Floats) -> None:
+    def observe(step: int, level: Level, x: Floats, clean: Floats) -> bool:
         assert observer is not None
-        observer(Progress(step, level, model._shaped(x), model._shaped(clean)))
+        return observer(Progress(step, level, model._shaped(x), model._shaped(clean))) is not False
 
     samples, _ = _arrays.engine(model.dtype).run(
         model._build(),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _arrays, _core
@@ -22,6 +23,9 @@ class Sketch(Stored["_Sketch"]):
     def _read(path: FilePath, dtype: Precision) -> _Sketch:
         return _arrays.engine(dtype).load_sketch(path)
 
+    def __repr__(self) -> str:
+        return f"<Sketch of shape {self.shape}, condition {self.condition!r}>"
+
     @property
     def shape(self) -> Shape:
         return tuple(self._native.shape)
@@ -37,13 +41,17 @@ def sketch(
     """Sketches samples of shape (N, d) or (N, C, H, W), on the scale on which the model generates them.
 
     Args:
-        data: An array, or the path of a .npy file, which is then read in parts and in float32.
+        data: An array, or the path of a .npy file, which is then read in parts and in float32. In
+            either, uint8 is taken for pixels, and mapped to [-1, 1].
         condition: What the data is conditioned on, in the words of the model's `condition`.
         progress: Told each stage and the share of it that is done.
     """
     seed = _arrays.whole_seed(seed)
     if isinstance(data, str | os.PathLike):
         return Sketch(_core.float32.sketch_file(data, condition, seed, progress), FLOAT32)
-    x = _arrays.as_floats(data, "the data")
+    array = _arrays.as_array(data, "the data")
+    x = _arrays.as_floats(array, "the data")
+    if array.dtype == np.uint8:
+        x = x / np.float32(127.5) - 1
     rows = _arrays.rows(x, "the data")
     return Sketch(_arrays.engine(x.dtype).sketch_array(rows, x.shape[1:], condition, seed, progress), x.dtype)

@@ -66,6 +66,11 @@ void bind_levels(nb::module_& module) {
       .def(nb::self == nb::self);  // NOLINT(misc-redundant-expression)
 
   nb::class_<Grid>(module, "Grid", "The levels that a run visits, noisiest first.")
+      .def("__repr__",
+           [](const Grid& grid) {
+             return text("<Grid of ", grid.steps(), " steps from sigma/alpha ", grid.levels.front().ratio(),
+                         ">");
+           })
       .def(
           "__init__",
           [](Grid* self, const Schedule& schedule, int steps, std::string_view spacing,

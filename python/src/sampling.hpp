@@ -19,10 +19,9 @@ std::pair<nb::object, std::vector<std::pair<Level, double>>> run(
   options.observer = [&](const Progress<Scalar>& progress) {
     check_signals();
     const nb::gil_scoped_acquire gil;
-    if (!observer.is_none())
-      observer(progress.move.step, Level(progress.move.to), copy_to_numpy(progress.x),
-               copy_to_numpy(progress.clean));
-    return true;
+    return observer.is_none() ||
+           nb::cast<bool>(observer(progress.move.step, Level(progress.move.to), copy_to_numpy(progress.x),
+                                   copy_to_numpy(progress.clean)));
   };
   if (gradient != nullptr) options.guide = *gradient;
   std::vector<Drift> drifts;

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import safetensors
+from safetensors.numpy import load_file
 
 import chardiff
 from chardiff import Calibration, Sketch
@@ -124,3 +125,13 @@ def test_bad_files_are_refused_by_name(plane_sketch, tmp_path):
     for load, name in ((Calibration.load, "sketch"), (Sketch.load, "cut"), (Sketch.load, "missing")):
         with pytest.raises(chardiff.Error, match=str(tmp_path / name)):
             load(tmp_path / name)
+
+
+def test_pixels_are_sketched_alike_from_an_array_and_from_its_file(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (256, 1, 4, 4), np.uint8)
+    np.save(tmp_path / "pixels.npy", pixels)
+    chardiff.sketch(pixels).save(tmp_path / "array")
+    chardiff.sketch(tmp_path / "pixels.npy").save(tmp_path / "file")
+    array, file = (load_file(tmp_path / name)["clusters.mean"] for name in ("array", "file"))
+    np.testing.assert_allclose(array, file, atol=1e-6)
+    assert abs(array).max() < 0.3

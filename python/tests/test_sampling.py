@@ -218,3 +218,10 @@ def test_a_model_that_refers_to_itself_is_freed():
 def test_bad_runs_name_their_cause(predict, options, message):
     with pytest.raises(chardiff.Error, match=message):
         chardiff.sample(Model(predict, (2, 3)), 4, **options)
+
+
+def test_an_observer_cancels_by_returning_false():
+    model, seen = chardiff.Model(lambda x, level: 0.5 * x, 3, predicts="clean"), []
+    x = chardiff.sample(model, 4, steps=5, observer=lambda p: seen.append(p.x) or p.step < 1)
+    assert len(seen) == 2
+    np.testing.assert_array_equal(x, seen[-1])

@@ -3,6 +3,7 @@ source "$(dirname "$0")/common.sh"
 
 ok sample --model "$plane" --count 4000 --steps 40 --out "long run.npy"
 check [ "$(field count) $(field model_calls) $(field out)" = '4000 40 "long run.npy"' ]
+check [ "$(field solver)" = '"unipc-2"' ]
 check below 0 "$(field seconds)"
 check [ "$(values "long run.npy" | wc -l)" -eq 8000 ]
 ok sample --model "$plane" --count 100 --out points.PNG

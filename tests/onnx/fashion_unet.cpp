@@ -9,8 +9,7 @@ namespace onnx_fashion_unet {
 using namespace chardiff;
 
 Model<float> unet() {
-  return onnx::load_model<float>(testing::source_path("examples/models/fashion/unet.onnx"),
-                                 {.predicts = Prediction::v});
+  return onnx::load_model<float>(testing::source_path("examples/models/fashion/unet.onnx"));
 }
 
 double root_mean_square(const Batch<float>& x) { return x.norm() / std::sqrt(x.size()); }

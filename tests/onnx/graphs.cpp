@@ -143,6 +143,11 @@ TEST_CASE("A text-conditioned UNet under classifier-free guidance matches Stable
   CHECK(relative_error(read("rescaled"), read("guided")) > 1e-2);
   CHECK(relative_error(sample(network.conditional, config.sampler(8), {.start = start}).samples,
                        result.samples) > 1e-2);
+  const Model<float> described =
+      onnx::load_model<float>(path, {onnx::Input{"encoder_hidden_states", prompts}});
+  CHECK(described.options().shape == Shape{4, 8, 8});
+  CHECK(described.schedule() == config.schedule());
+  CHECK_REFUSED(onnx::load_model<float>(fixture("scalar-timestep.onnx")), "no scheduler_config.json");
   CHECK_REFUSED(onnx::Graph(path, {}, {{"encoder_hidden_states", prompts}}),
                 "leaves the shape of a sample open");
 }

@@ -111,9 +111,10 @@ template <class Scalar>
 Calibration<Scalar> calibrate(const Model<Scalar>& model, const Request& request,
                               const CalibrateOptions& options = {}) {
   require(request.steps >= 1, "calibration needs at least one step, got ", request.steps);
-  if (request.solver && request.grid)
-    const Plan checked({*request.solver, *request.grid},
-                       model.options().predicts);  // Refuse before the long run.
+  if (request.solver && request.grid) {
+    // Refuse before the long run.
+    const Plan checked(fit_to(model, {*request.solver, *request.grid}), model.options().predicts);
+  }
   Index evaluations = 0;
   Calibration<Scalar> calibration =
       calibrate(model, request, sketch_model(model, options, &evaluations), options);

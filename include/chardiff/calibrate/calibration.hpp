@@ -80,7 +80,7 @@ struct Calibration {
     same("prediction type", prediction_names().name(model.predicts), prediction_names().name(other.predicts));
     require(model.clipped_to == other.clipped_to,
             "the calibration is for another clipping of the model's estimates");
-    require(same_levels(model.schedule, other.schedule), "the calibration is for another schedule");
+    require(model.schedule.matches(other.schedule), "the calibration is for another schedule");
   }
 
   /// The same for a solver and a grid.
@@ -123,14 +123,6 @@ struct Calibration {
       calibration.apply(x, move.step);
     }
   };
-
-  static bool same_levels(const Schedule& a, const Schedule& b) {
-    for (int i = 0; i <= 16; ++i) {
-      const double time = std::lerp(a.first_time, a.last_time, i / 16.0);
-      if (!detail::nearly_equal(a.ratio(time), b.ratio(time))) return false;
-    }
-    return a.process == b.process;
-  }
 
   void begin(View<Scalar> x) const {
     if (!clusters) return;

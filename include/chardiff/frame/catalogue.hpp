@@ -43,7 +43,7 @@ FramePointer<Scalar> make_frame(FrameRecord<Scalar> record, const Shape& shape) 
     return std::make_shared<AxesFrame<Scalar>>(std::move(record.values));
   if (record.kind == CoordinateFrame<Scalar>::kind) return std::make_shared<CoordinateFrame<Scalar>>(shape);
   if (record.kind == CosineFrame<Scalar>::kind) return detail::make_cosine_frame<Scalar>(shape);
-  fail("the frame '", record.kind, "' is unknown");
+  fail("the frame '", record.kind, "' is not one of the library's; to read it, pass a FrameMaker");
 }
 
 }  // namespace chardiff

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "chardiff/core/parallel.hpp"
+#include "chardiff/core/noise.hpp"
 
 namespace chardiff {
 
@@ -49,6 +49,25 @@ Batch<Scalar> slices_of(const Frame<Scalar>& frame, Given<ConstView<Scalar>> x) 
     frame.project(x.slice(first, size), View<Scalar>(y).slice(first, size));
   });
   return y;
+}
+
+/// Fails unless the frame keeps its contract on a random sample.
+template <class Scalar>
+void check_frame(const Frame<Scalar>& frame) {
+  const Batch<Scalar> x = Noise{0, Purpose::frames}.batch<Scalar>(1, frame.dimension());
+  const Batch<Scalar> y = Noise{1, Purpose::frames}.batch<Scalar>(1, frame.slices());
+  const auto lifted = [&](Batch<Scalar> slices, Batch<Scalar> onto) {
+    frame.lift(slices, onto);
+    return onto;
+  };
+  const Batch<Scalar> back = lifted(y, Batch<Scalar>::Zero(1, x.cols()));
+  const Scalar slack = Scalar(1e-3) * y.norm();
+  const std::string kind = frame.record().kind;
+  require((lifted(y, x) - x - back).norm() <= slack + Scalar(1e-5) * x.norm(), "the lift of the frame '",
+          kind, "' must add to x, not replace it");
+  require((slices_of(frame, back) - y).norm() <= slack && std::abs(back.norm() - y.norm()) <= slack,
+          "the frame '", kind,
+          "' must have orthonormal axes, and its lift must be the adjoint of its project");
 }
 
 }  // namespace chardiff

@@ -20,6 +20,14 @@ class SchedulerConfig {
     return within([&] { return SchedulerConfig(Json::read(path), forced); }, path.string());
   }
 
+  /// The config of a model's file: beside it, or in the `scheduler` folder of its pipeline.
+  static SchedulerConfig beside(const Path& model) {
+    for (const char* place : {"scheduler_config.json", "../scheduler/scheduler_config.json"}) {
+      if (exists(model.parent_path() / place)) return read(model.parent_path() / place);
+    }
+    fail(model.string(), " has no scheduler_config.json beside it");
+  }
+
   static SchedulerConfig parse(std::string_view json) { return {Json::parse(json), Json::parse("{}")}; }
 
   [[nodiscard]] Schedule schedule() const { return schedule_; }
@@ -30,6 +38,14 @@ class SchedulerConfig {
 
   /// Whether the model's output is followed by variance channels.
   [[nodiscard]] bool learned_variance() const { return learned_variance_; }
+
+  /// All four of those. A model made with these still has to be `clipped`.
+  [[nodiscard]] ModelOptions model_options() const {
+    return {.predicts = prediction_,
+            .schedule = schedule_,
+            .learned_variance = learned_variance_,
+            .clipped_to = clipping_};
+  }
 
   /// The run that diffusers makes from this file. `eta` is the argument of DDIMScheduler's `step`. A setting
   /// that changes the run and is not implemented is refused by name.

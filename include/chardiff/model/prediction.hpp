@@ -21,6 +21,7 @@ inline Names<Prediction> prediction_names() {
           {{"noise", Prediction::noise},
            {"score", Prediction::score},
            {"x0", Prediction::clean},
+           {"clean", Prediction::clean},
            {"v", Prediction::v},
            {"flow", Prediction::flow}}};
 }

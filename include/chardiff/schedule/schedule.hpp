@@ -125,6 +125,15 @@ struct Schedule {
 
   [[nodiscard]] bool is_discrete() const { return !ratios.empty(); }
 
+  /// Whether the other gives the same level at each time, but for rounding.
+  [[nodiscard]] bool matches(const Schedule& other) const {
+    for (int i = 0; i <= 16; ++i) {
+      const double at = std::lerp(first_time, last_time, i / 16.0);
+      if (!detail::nearly_equal(ratio(at), other.ratio(at))) return false;
+    }
+    return process == other.process;
+  }
+
   /// sigma / alpha at a time.
   [[nodiscard]] double ratio(double time) const {
     if (is_discrete()) return table_ratio(std::clamp(time, first_time, last_time));

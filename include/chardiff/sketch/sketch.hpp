@@ -63,6 +63,10 @@ Sketch<Scalar> make_sketch(const Source<Scalar>& source, const Given<SketchOptio
   const Team& team = options.team;
   require(source.count >= Sketch<Scalar>::min_samples, "a sketch needs at least ",
           Sketch<Scalar>::min_samples, " samples, got ", source.count);
+  for (const FramePointer<Scalar>& frame : options.frames) {
+    require(frame && frame->dimension() == dimension, "a frame does not fit samples of shape ", source.shape);
+    check_frame(*frame);
+  }
   const auto rows_within = [&](int log_values) {
     return std::max<Index>(64, (Index{1} << log_values) / dimension);
   };
@@ -79,7 +83,6 @@ Sketch<Scalar> make_sketch(const Source<Scalar>& source, const Given<SketchOptio
   for (const auto& frame : options.frames.empty()
                                ? choose_frames<Scalar>(few, source.shape, principal, options.seed)
                                : options.frames) {
-    require(frame && frame->dimension() == dimension, "a frame does not fit samples of shape ", source.shape);
     sketchers.emplace_back(frame, few);
   }
   Ecf<Scalar> chf(2 * fitted_frequencies<Scalar>(few, 256, {options.seed, Purpose::validation}));
