@@ -89,7 +89,8 @@ constexpr Index part_length(Index count, Index grain, Index most = 64) {
 /// Calls `work(j)` on [0, count) on this thread, in vector registers. No call may depend on another.
 template <class Work>
 void for_lanes(Index count, const Work& work) {
-#ifdef _OPENMP
+  // GCC needs to be told at -O2. Clang does not, and would warn wherever it cannot comply.
+#if defined(_OPENMP) && !defined(__clang__)
 #pragma omp simd
 #endif
   for (Index j = 0; j < count; ++j) work(j);
