@@ -75,14 +75,15 @@ class SliceSums {
   void add(ConstView<Scalar> x) {
     const Index width = totals_.rows() * layout_.padded;
     const std::vector<double> sums =
-        sum_parts(x.rows(), layout_.tile, width, [&](Index part, Index length, double* to) {
-          Aligned<Scalar> y = layout_.buffer(std::min(length, layout_.tile));
-          for_tiles(length, layout_.tile, [&](Index first, Index rows) {
-            frame_.project(x.slice(part + first, rows), {y.data(), rows, layout_.slices});
-            for (Index column = 0; column < layout_.line; column += lanes<Scalar>)
-              add_column(y.data(), rows, column, to);
-          });
-        });
+        sum_parts(x.rows(), rows_worth_a_thread(x.cols(), layout_.tile), width,
+                  [&](Index part, Index length, double* to) {
+                    Aligned<Scalar> y = layout_.buffer(std::min(length, layout_.tile));
+                    for_tiles(length, layout_.tile, [&](Index first, Index rows) {
+                      frame_.project(x.slice(part + first, rows), {y.data(), rows, layout_.slices});
+                      for (Index column = 0; column < layout_.line; column += lanes<Scalar>)
+                        add_column(y.data(), rows, column, to);
+                    });
+                  });
     // A column's totals are together in memory, so that adding a tile to them touches few cache lines.
     for (Index j = 0; j < layout_.line; ++j) {
       const double* column = &sums[j / lanes<Scalar> * lanes<Scalar> * totals_.rows() + j % lanes<Scalar>];

@@ -40,12 +40,21 @@ using FramePointer = std::shared_ptr<const Frame<Scalar>>;
 template <class Scalar>
 using Frames = std::vector<FramePointer<Scalar>>;
 
+namespace detail {
+
+/// The fewest samples of this dimension that repay waking a thread, in whole tiles.
+constexpr Index rows_worth_a_thread(Index dimension, Index tile) {
+  return round_up(divide_up(1 << 13, dimension), tile);
+}
+
+}  // namespace detail
+
 /// The slices of a whole batch, in parallel.
 template <class Scalar>
 Batch<Scalar> slices_of(const Frame<Scalar>& frame, Given<ConstView<Scalar>> x) {
   require_size(x, x.rows(), frame.dimension(), "the batch");
   Batch<Scalar> y(x.rows(), frame.slices());
-  detail::for_parts(x.rows(), 96, [&](Index first, Index size) {
+  detail::for_parts(x.rows(), detail::rows_worth_a_thread(x.cols(), 96), [&](Index first, Index size) {
     frame.project(x.slice(first, size), View<Scalar>(y).slice(first, size));
   });
   return y;

@@ -33,7 +33,8 @@ class SliceMap {
 
   void apply(View<Scalar> x) const {
     require_size(x, x.rows(), frame_->dimension(), "the batch");
-    detail::for_parts(x.rows(), detail::part_length(x.rows(), layout_.tile), [&](Index part, Index length) {
+    const Index grain = detail::rows_worth_a_thread(x.cols(), layout_.tile);
+    detail::for_parts(x.rows(), detail::part_length(x.rows(), grain), [&](Index part, Index length) {
       detail::Aligned<Scalar> y = layout_.buffer(std::min(length, layout_.tile));
       detail::Aligned<Scalar> moves(y.size());
       detail::for_tiles(length, layout_.tile, [&](Index first, Index size) {
