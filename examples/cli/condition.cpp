@@ -88,9 +88,11 @@ chardiff::Observation<float> make_observation(const chardiff::Model<float>& mode
     NpyReader file(argument);
     return with(chardiff::Mask<float>(shape, read_numbers<float>(file)));
   }
-  require(kind == "blur:" || kind == "downsample:" || std::filesystem::exists(given), "--operator ", given,
-          " is no file; give a matrix .npy, mask:KEEP.npy, blur:PIXELS or downsample:FACTOR");
-  if (kind != "blur:" && kind != "downsample:") return with(read_matrix(given, model));
+  if (kind != "blur:" && kind != "downsample:") {
+    require(std::filesystem::exists(given), "--operator ", given,
+            " is no file; give a matrix .npy, mask:KEEP.npy, blur:PIXELS or downsample:FACTOR");
+    return with(read_matrix(given, model));
+  }
   const double number = as_number(argument).value_or(0);
   require(number > 0 && number < 1e6, "--operator ", kind, " needs a positive number, got '", argument, "'");
   if (kind == "blur:") return with(chardiff::fft::Blur<float>::gaussian(shape, number));

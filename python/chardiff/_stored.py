@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
@@ -21,6 +22,12 @@ class Savable(Protocol):
 
 Native = TypeVar("Native", bound=Savable)
 Kind = TypeVar("Kind", bound="Stored[Any]")
+
+
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder, "stored.safetensors")
 
 
 class Stored(Generic[Native]):
@@ -43,21 +50,20 @@ class Stored(Generic[Native]):
         self._native.save(path)
 
     def __reduce__(self) -> tuple[Callable[[bytes, Precision], object], tuple[bytes, Precision]]:
-        return self._from_bytes, (self._bytes(), next(iter(self._versions)))
-
-    def _bytes(self) -> bytes:
-        with tempfile.TemporaryDirectory() as folder:
-            self.save(path := Path(folder, "stored.safetensors"))
-            return path.read_bytes()
+        with _scratch_file() as path:
+            self.save(path)
+            return self._from_bytes, (path.read_bytes(), next(iter(self._versions)))
 
     @classmethod
     def _from_bytes(cls: type[Kind], data: bytes, dtype: Precision) -> Kind:
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "stored.safetensors")).write_bytes(data)
+        with _scratch_file() as path:
+            path.write_bytes(data)
             return cls.load(path, dtype)
 
     def _as(self, dtype: Precision) -> Native:
         if dtype not in self._versions:
             # The file reader is the library's one conversion between precisions.
-            self._versions[dtype] = self._from_bytes(self._bytes(), dtype)._native
+            with _scratch_file() as path:
+                self.save(path)
+                self._versions[dtype] = self._read(path, dtype)
         return self._versions[dtype]

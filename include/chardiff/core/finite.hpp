@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cmath>
 
-#include "chardiff/core/batch.hpp"
+#include "chardiff/core/lines.hpp"
 #include "chardiff/core/parallel.hpp"
 
 namespace chardiff {
@@ -16,7 +16,7 @@ void require_finite(const Matrix& matrix, const char* what, Index first_sample =
   std::atomic<bool> finite = true;
   detail::for_parts(x.size(), Index{1} << 16, [&](Index first, Index size) {
     // Zero times a value is zero unless the value is infinite or NaN, and a sum vectorises.
-    const Eigen::Map<const Eigen::Array<Scalar, Eigen::Dynamic, 1>> values(x.data() + first, size);
+    const detail::ConstLine<Scalar> values(x.data() + first, size);
     if ((values * Scalar(0)).sum() != 0) finite = false;
   });
   if (finite) return;

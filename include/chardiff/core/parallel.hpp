@@ -86,6 +86,11 @@ constexpr Index part_length(Index count, Index grain, Index most = 64) {
   return round_up(std::max<Index>(1, divide_up(count, most)), grain);
 }
 
+/// The fewest samples of this dimension that repay waking a thread, in whole tiles.
+constexpr Index rows_worth_a_thread(Index dimension, Index tile) {
+  return round_up(divide_up(1 << 13, dimension), tile);
+}
+
 /// Calls `work(j)` on [0, count) on this thread, in vector registers. No call may depend on another.
 template <class Work>
 void for_lanes(Index count, const Work& work) {

@@ -40,15 +40,6 @@ using FramePointer = std::shared_ptr<const Frame<Scalar>>;
 template <class Scalar>
 using Frames = std::vector<FramePointer<Scalar>>;
 
-namespace detail {
-
-/// The fewest samples of this dimension that repay waking a thread, in whole tiles.
-constexpr Index rows_worth_a_thread(Index dimension, Index tile) {
-  return round_up(divide_up(1 << 13, dimension), tile);
-}
-
-}  // namespace detail
-
 /// The slices of a whole batch, in parallel.
 template <class Scalar>
 Batch<Scalar> slices_of(const Frame<Scalar>& frame, Given<ConstView<Scalar>> x) {

@@ -31,7 +31,7 @@ void require_comparable(ConstView<Scalar> a, ConstView<Scalar> b, Index least) {
 template <class Scalar, class Fill>
 double mean_squared_w2(const std::array<Index, 2>& rows, Index count, const Fill& fill) {
   const Index fewer = std::min(rows[0], rows[1]);
-  std::vector<double> totals(round_up(count, lanes<Scalar>));
+  std::vector<double> totals(count);
   for_parts(count, lanes<Scalar>, [&](Index first, Index size) {
     std::array sets{SortedColumns<Scalar>(rows[0]), SortedColumns<Scalar>(rows[1])};
     for (const int set : {0, 1}) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <utility>
 
+#include "chardiff/core/lines.hpp"
 #include "chardiff/core/noise.hpp"
 #include "chardiff/model/model.hpp"
 #include "chardiff/solver/plan.hpp"
@@ -83,7 +84,8 @@ class Stepper {
   }
 
  private:
-  using Column = Eigen::Array<Scalar, Eigen::Dynamic, 1>;
+  using Line = detail::Line<Scalar>;
+  using ConstLine = detail::ConstLine<Scalar>;
   static constexpr Index tile = 1024;  // Values at a time, so that a pass reads memory once.
 
   struct Answer {
@@ -144,13 +146,13 @@ class Stepper {
                              : kind == detail::Origin::unclipped ? answer.unclipped.data() + first
                              : kind == detail::Origin::noise     ? noise.data()
                                                                  : writable(term.value);
-      return static_cast<Scalar>(term.weight) * Eigen::Map<const Column>(values, size);
+      return static_cast<Scalar>(term.weight) * ConstLine(values, size);
     };
     alignas(64) std::array<Scalar, tile> partial;
     for (const auto& [value, sum] : pass.assignments) {
       // The target may be one of the terms, so it is written only with the last two of them.
-      Eigen::Map<Column> target(writable(value), size);
-      Eigen::Map<Column> total(partial.data(), size);
+      Line target(writable(value), size);
+      Line total(partial.data(), size);
       const std::size_t count = sum.terms.size();
       if (count == 0) target.setZero();
       if (count == 1) target = source(sum.terms[0]);
@@ -162,7 +164,7 @@ class Stepper {
     }
   }
 
-  void draw(const detail::Pass& pass, const Answer& answer, Index first, Eigen::Map<Column> noise) const {
+  void draw(const detail::Pass& pass, const Answer& answer, Index first, Line noise) const {
     if (options_.noise) {
       std::copy_n(own_noise_.data() + first, noise.size(), noise.data());
     } else {
@@ -170,7 +172,7 @@ class Stepper {
       source.values(options_.first * size_[1] + first, noise.size(), noise.data());
     }
     if (!pass.learned) return;
-    const Eigen::Map<const Column> channel(answer.variance.data() + first, noise.size());
+    const ConstLine channel(answer.variance.data() + first, noise.size());
     if (pass.learned->range) {
       const double small = std::log(pass.learned->small) / 4;
       const double large = std::log(pass.learned->large) / 4;
