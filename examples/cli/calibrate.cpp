@@ -12,7 +12,7 @@ namespace {
 /// What the options name is kept, and the rest is left for calibration to choose.
 chardiff::Request make_request(const LoadedModel& loaded, const RunOptions& run) {
   chardiff::Request request = make_sampler(loaded, run);
-  if (loaded.conditions.observed || (loaded.config && !run.solver)) return request;
+  if (loaded.conditions.observed) return request;
   if (!run.solver && !run.eta) request.solver.reset();
   if (!run.names_grid()) request.grid.reset();
   return request;
@@ -35,7 +35,9 @@ void calibrate(Job& job, const CommonOptions& common, const CalibrateOptions& op
                                             .seed = common.seed,
                                             .reporter = job.reporter(),
                                             .team = job.team()};
-  loaded.conditions.require_count(settings.count_for(loaded.model.dimension()));
+  // The fitted solver deals the rows of its inputs out to its runs, however many there are.
+  if (request.solver || !options.sketch.empty())
+    loaded.conditions.require_count(settings.count_for(loaded.model.dimension()));
   const auto calibration =
       options.sketch.empty()
           ? chardiff::calibrate(loaded.model, request, settings)
@@ -55,6 +57,10 @@ void calibrate(Job& job, const CommonOptions& common, const CalibrateOptions& op
   report_score(job, calibration.validation.after, "after");
   job.report("chf_distance_chance", calibration.validation.chance)
       .report("kept", chardiff::verdict_names().name(calibration.validation.kept));
+  if (const chardiff::Validation& found = calibration.validation; found.worth > 0) {
+    job.report("best_plain", found.plain).report("error_before", found.before.error);
+    job.report("error_after", found.after.error).report("worth_plain_calls", found.worth);
+  }
   job.report("model_calls", chardiff::Plan(calibration.sampler, chardiff::Prediction::clean).calls().size());
   job.report("model_evaluations", calibration.model_evaluations);
 }

@@ -103,10 +103,12 @@ void add_sketch(CLI::App& command, cli::SketchOptions& options) {
 void add_calibrate(CLI::App& command, cli::CalibrateOptions& options) {
   add_model(command, options.model);
   command
-      .add_option("--sketch", options.sketch, "A sketch of the data (default: of a long run of the model)")
+      .add_option("--sketch", options.sketch,
+                  "A sketch of the data (default: learn from long runs of the model)")
       ->check(named);
   command
-      .add_option("--count", options.count, "Samples to calibrate on (default 4096, more in few dimensions)")
+      .add_option("--count", options.count,
+                  "Long runs to fit a solver to (default 256), or samples to fit maps on (4096)")
       ->transform(up_to(max_calibration_count));
   command.add_option("--out", options.out, "The calibration to write, a safetensors file")->required();
   add_run(command, options.run, max_calibration_steps);
@@ -159,7 +161,7 @@ int main(int argc, char** argv) {
   cli::SketchOptions sketch;
   add_command("sketch", "Summarise a data set for calibration", sketch, add_sketch, cli::sketch);
   cli::CalibrateOptions calibrate;
-  add_command("calibrate", "Fit and validate the maps that correct a sampler", calibrate, add_calibrate,
+  add_command("calibrate", "Fit a solver to a model, or maps to a named solver", calibrate, add_calibrate,
               cli::calibrate);
   cli::CompareOptions compare;
   add_command("compare", "Measure how two sets of samples differ", compare, add_compare, cli::compare);

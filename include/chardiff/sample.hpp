@@ -124,11 +124,13 @@ Result<Scalar> sample(const Model<Scalar>& model, const Sampler& requested,
                         ? Batch<Scalar>(options.start)
                         : Noise{options.seed}.batch<Scalar>(count, dimension, options.first);
   if (given(options.from, "the starting data")) {
+    require(sampler.solver.table() == nullptr,
+            "the solver was fitted to runs from noise, and cannot start from data");
     x = static_cast<Scalar>(grid.levels[0].alpha) * options.from +
         static_cast<Scalar>(grid.levels[0].sigma) * x;
   } else {
     require(grid.steps() > 0, "a run from noise needs at least one step");
-    x *= static_cast<Scalar>(grid.start_scale);
+    start_state<Scalar>(sampler, x);
   }
   Result<Scalar> result = detail::walk(model, sampler, std::move(x), options);
   if (!result.cancelled && grid.end_scale != 1) result.samples *= static_cast<Scalar>(grid.end_scale);
@@ -143,6 +145,7 @@ Result<Scalar> invert(const Model<Scalar>& model, const Sampler& requested, Give
   Grid& grid = sampler.grid;
   grid.check();
   require(grid.steps() > 0, "inversion needs at least one step");
+  require(sampler.solver.table() == nullptr, "the fitted solver cannot be run backwards");
   require(!Plan(sampler, Prediction::clean).stochastic(), "inversion needs a deterministic solver, not ",
           sampler.solver);
   require_size(data, std::max<Index>(1, data.rows()), model.dimension(), "the data");

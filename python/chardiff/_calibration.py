@@ -1,4 +1,4 @@
-"""Fitting the maps that correct a sampler, and replaying them in the caller's own loop."""
+"""Fitting a solver, or the maps that correct one, and replaying that in the caller's own loop."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Calibration(Stored["_Calibration"]):
-    """Maps that correct one model, condition, solver and grid. Each is a fixed function of one sample.
+    """A solver fitted to one model, or maps that correct a named solver. Each sample is replayed by itself.
 
     Make one with `calibrate` or `Calibration.load`, and pass it to `sample`.
     """
@@ -81,16 +81,23 @@ def calibrate(
     batch: int | None = None,
     seed: int = 0,
     validate: bool = True,
+    start: bool = True,
+    refine: bool = True,
     progress: Reporter | None = None,
 ) -> Calibration:
-    """Projects one batch onto the sketch at every level, keeps the maps, and validates them on fresh noise.
+    """Fits a solver of this many steps to long runs of the model, and checks it on runs that it did not see.
 
-    A solver or a grid that is left out is chosen by small trials.
+    With a sketch or a named solver, and for short vectors under one condition, it fits maps instead: they move
+    each step's batch onto the data's distribution, or onto that of the model's long run.
 
     Args:
-        sketch: Of the data. By default, of a long run of the model itself.
-        count: The size of the batch: by default 4,096, and up to 65,536 in few dimensions.
+        sketch: Of the data.
+        count: The number of long runs: by default 256, and down to 32 for large samples. For maps, the size
+            of their batch: by default 4,096, and up to 65,536 in few dimensions.
         batch: The most samples that the model is given at once.
+        start: Whether the fitted solver may change the noise before its first model call. Turn it off for a
+            loop that cannot call `Calibration.start`.
+        refine: Whether the ChF gradient refines the fitted solver after its regression.
         progress: Told each stage and the share of it that is done.
     """
     require_model(model)
@@ -110,6 +117,8 @@ def calibrate(
         0 if batch is None else _arrays.whole(batch, "batch", 1),
         _arrays.whole_seed(seed),
         bool(validate),
+        bool(start),
+        bool(refine),
         progress,
     )
     return Calibration(native, model.dtype)

@@ -26,6 +26,8 @@ class Level:
 class Query(Level):
     @property
     def first(self) -> int: ...
+    @property
+    def conditions(self) -> list[int]: ...
 
 class Schedule:
     @staticmethod
@@ -101,6 +103,8 @@ class Score:
     def sliced_w2(self) -> float: ...
     @property
     def off_share(self) -> float: ...
+    @property
+    def error(self) -> float: ...
 
 class Validation:
     @property
@@ -111,6 +115,10 @@ class Validation:
     def after(self) -> Score: ...
     @property
     def chance(self) -> float: ...
+    @property
+    def plain(self) -> str: ...
+    @property
+    def worth(self) -> float: ...
 
 # The rest is for the package's own use.
 
@@ -135,6 +143,7 @@ class ModelOptions:
         condition: str,
         integer_time: bool,
         learned_variance: bool,
+        conditions: int,
         /,
     ) -> None: ...
 
@@ -178,6 +187,7 @@ class _Calibration:
     validation: Validation
     model_evaluations: int
     has_clusters: bool
+    moves_start: bool
     def require_model(self, options: ModelOptions, /) -> None: ...
     def require_sampler(self, sampler: Sampler, /) -> None: ...
     def start(self, noise: Floats, /) -> None: ...
@@ -245,6 +255,8 @@ class _Engine:
         batch: int,
         seed: int,
         validate: bool,
+        start: bool,
+        refine: bool,
         progress: Reporter | None,
         /,
     ) -> _Calibration: ...

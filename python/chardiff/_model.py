@@ -36,6 +36,8 @@ class Model:
         pullback: `(x, level, v)` gives v times the Jacobian of `predict`. By default a finite difference.
         id: Names the weights. A calibration made for another id is refused.
         condition: Names the class, prompt or observation. Likewise.
+        conditions: How many labels or prompts the samples take in turn. `level.conditions` lists the one for
+            each sample, and calibration holds some of them out.
         integer_time: The model takes only whole timesteps, so grids snap to them.
         learned_variance: The result's first axis after N is twice as long: the prediction, then the variance.
     """
@@ -53,6 +55,7 @@ class Model:
         pullback: Callable[[Any, Query, Any], ArrayLike] | None = None,
         id: str = "",
         condition: str = "",
+        conditions: int = 0,
         integer_time: bool = False,
         learned_variance: bool = False,
     ) -> None:
@@ -60,7 +63,7 @@ class Model:
             raise TypeError(f"predict must be callable, got {type(predict).__name__}")
         sides = tuple(_arrays.whole(side, "each side of shape", 1) for side in np.atleast_1d(shape).tolist())
         options = ModelOptions(
-            sides, predicts, schedule or Schedule.discrete(), id, condition, integer_time, learned_variance
+            sides, predicts, schedule or Schedule.discrete(), id, condition, integer_time, learned_variance, _arrays.whole(conditions, "conditions", bits=31)
         )
         caller = _Caller(sides, _arrays.precision(dtype), device)
         most = None if batch is None else _arrays.whole(batch, "batch", 1)

@@ -15,7 +15,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "chardiff/core/batch.hpp"
+#include "chardiff/model/model.hpp"
 
 // How arrays, callables and signals cross between Python and the library. The Python package has already
 // made every array a contiguous matrix of the right type.
@@ -84,6 +84,16 @@ void receive(const nb::object& result, View<Scalar> out, const char* what) {
   require_size(view(array), out.rows(), out.cols(), what);
   out = view(array);
 }
+
+/// A Query that Python may keep.
+struct KeptQuery : Level {
+  Index first;
+  std::vector<Index> conditions;
+
+  KeptQuery(const Query& query, Index rows, Index count) : Level(query), first(query.first) {
+    for (Index i = 0; count > 0 && i < rows; ++i) conditions.push_back(query.condition(first + i) % count);
+  }
+};
 
 inline std::vector<Index> sides(const Shape& shape) { return {shape.begin(), shape.end()}; }
 

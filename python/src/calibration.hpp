@@ -56,11 +56,11 @@ void bind_sketch(nb::module_& module) {
 template <class Scalar>
 Calibration<Scalar> fit(const Model<Scalar>& model, const Sketch<Scalar>* sketch, int steps,
                         const Solver* solver, const Grid* grid, Index count, Index batch, std::uint64_t seed,
-                        bool validate, const nb::object& progress) {
+                        bool validate, bool start, bool refine, const nb::object& progress) {
   Request request(steps);
   if (solver != nullptr) request.solver = *solver;
   if (grid != nullptr) request.grid = *grid;
-  const CalibrateOptions options{count, batch, seed, validate, reporter(progress)};
+  const CalibrateOptions options{count, batch, seed, validate, reporter(progress), {}, start, refine};
   return released([&] {
     return sketch != nullptr ? calibrate(model, request, *sketch, options)
                              : calibrate(model, request, options);
@@ -79,6 +79,11 @@ void bind_calibration(nb::module_& module) {
       .def_ro("validation", &Self::validation)
       .def_ro("model_evaluations", &Self::model_evaluations)
       .def_prop_ro("has_clusters", [](const Self& self) { return self.clusters.has_value(); })
+      .def_prop_ro("moves_start",
+                   [](const Self& self) {
+                     const FittedTable* table = self.sampler.solver.table();
+                     return self.clusters || (table != nullptr && table->has_start());
+                   })
       .def("require_model", &Self::require_model)
       .def("require_sampler", &Self::require_sampler)
       .def(
@@ -97,7 +102,8 @@ void bind_calibration(nb::module_& module) {
           unlocked);
   module.def(
       "load_calibration", [](const io::Path& path) { return io::read_calibration<Scalar>(path); }, unlocked);
-  module.def("calibrate", &fit<Scalar>, any, or_none, any, or_none, or_none, any, any, any, any, or_none);
+  module.def("calibrate", &fit<Scalar>, any, or_none, any, or_none, or_none, any, any, any, any, any, any,
+             or_none);
 }
 
 }  // namespace chardiff::python

@@ -12,15 +12,17 @@ Model<Scalar> callable_model(nb::object predict, const ModelOptions& options, nb
   using Input = ConstView<Scalar>;
   typename Model<Scalar>::Pullback product;
   if (!pullback.is_none()) {
-    product = [call = share(std::move(pullback))](Input x, const Query& query, Input v, View<Scalar> out) {
+    product = [call = share(std::move(pullback)), count = options.conditions](Input x, const Query& query,
+                                                                              Input v, View<Scalar> out) {
       const nb::gil_scoped_acquire gil;
-      receive((*call)(copy_to_numpy(x), Query(query, query.first), copy_to_numpy(v)), out,
+      receive((*call)(copy_to_numpy(x), KeptQuery(query, x.rows(), count), copy_to_numpy(v)), out,
               "the model's Jacobian product");
     };
   }
-  return {[call = share(std::move(predict))](Input x, const Query& query, View<Scalar> out) {
+  return {[call = share(std::move(predict)), count = options.conditions](Input x, const Query& query,
+                                                                         View<Scalar> out) {
             const nb::gil_scoped_acquire gil;
-            receive((*call)(copy_to_numpy(x), Query(query, query.first)), out, "the model's output");
+            receive((*call)(copy_to_numpy(x), KeptQuery(query, x.rows(), count)), out, "the model's output");
           },
           options, std::move(product)};
 }

@@ -29,8 +29,9 @@ void bind_levels(nb::module_& module) {
       .def("__repr__", [](const Level& level) {
         return text("Level(alpha=", level.alpha, ", sigma=", level.sigma, ", time=", level.time, ")");
       });
-  nb::class_<Query, Level>(module, "Query", "The level at which a model is called.")
-      .def_ro("first", &Query::first, "The index in the run of the batch's first sample.");
+  nb::class_<KeptQuery, Level>(module, "Query", "The level at which a model is called.")
+      .def_ro("first", &KeptQuery::first, "The index in the run of the batch's first sample.")
+      .def_ro("conditions", &KeptQuery::conditions, "Which of the model's conditions each sample is under.");
 
   nb::class_<Schedule>(module, "Schedule", "The levels that a model was trained on.")
       .def_static(
@@ -133,14 +134,16 @@ void bind_model_options(nb::module_& module) {
       .def("__init__",
            [](ModelOptions* self, const std::vector<Index>& shape, std::string_view predicts,
               const Schedule& schedule, const std::string& id, const std::string& condition,
-              bool integer_time, bool learned_variance) {
+              bool integer_time, bool learned_variance, Index conditions) {
              new (self) ModelOptions{Shape(shape.begin(), shape.end()),
                                      prediction_names().parse(predicts),
                                      schedule,
                                      id,
                                      condition,
                                      integer_time,
-                                     learned_variance};
+                                     learned_variance,
+                                     {},
+                                     conditions};
            })
       .def_prop_ro("shape", [](const ModelOptions& options) { return sides(options.shape); })
       .def_ro("schedule", &ModelOptions::schedule)
@@ -173,22 +176,29 @@ void bind_model_options(nb::module_& module) {
 void bind_validation(nb::module_& module) {
   const auto describe = [](const Score& score) {
     return text("Score(chf_distance=", score.chf_distance, ", sliced_w2=", score.sliced_w2,
-                ", off_share=", score.off_share, ")");
+                ", off_share=", score.off_share, score.error > 0 ? text(", error=", score.error) : "", ")");
   };
   const auto kept = [](const Validation& validation) { return verdict_names().name(validation.kept); };
-  nb::class_<Score>(module, "Score", "How samples from fresh noise compare with the data. Lower is better.")
+  nb::class_<Score>(module, "Score",
+                    "How fresh samples compare with the data, or with their long runs. Lower is better.")
       .def_ro("chf_distance", &Score::chf_distance)
       .def_ro("sliced_w2", &Score::sliced_w2)
       .def_ro("off_share", &Score::off_share, "The share of samples that lie clearly off the data.")
+      .def_ro("error", &Score::error, "For the fitted solver: a typical sample's distance from its long run.")
       .def("__repr__", describe);
   nb::class_<Validation>(module, "Validation", "What a calibration kept, and the scores that decided it.")
       .def_prop_ro("kept", kept)
       .def_ro("before", &Validation::before)
       .def_ro("after", &Validation::after)
       .def_ro("chance", &Validation::chance, "The ChF distance that perfect samples would have.")
+      .def_ro("plain", &Validation::plain, "For the fitted solver: the best plain solver and grid.")
+      .def_ro("worth", &Validation::worth, "For the fitted solver: the plain model calls that do as well.")
       .def("__repr__", [=](const Validation& validation) {
         return text("Validation(kept='", kept(validation), "', before=", describe(validation.before),
-                    ", after=", describe(validation.after), ", chance=", validation.chance, ")");
+                    ", after=", describe(validation.after),
+                    validation.worth > 0 ? text(", plain='", validation.plain, "', worth=", validation.worth)
+                                         : text(", chance=", validation.chance),
+                    ")");
       });
 }
 

@@ -6,6 +6,7 @@
 
 #include "chardiff/calibrate/choose.hpp"
 #include "chardiff/calibrate/fit.hpp"
+#include "chardiff/calibrate/paired.hpp"
 #include "chardiff/calibrate/validate.hpp"
 #include "chardiff/model/wrappers.hpp"
 
@@ -16,12 +17,26 @@ namespace detail {
 /// The model in chunks, with every row that it is given added to `total`.
 template <class Scalar>
 Model<Scalar> metered(const Model<Scalar>& model, const CalibrateOptions& options, Index& total) {
-  const Model<Scalar> inner = chunked(
-      model, options.batch != 0 ? options.batch : std::max<Index>(1, (Index{1} << 20) / model.dimension()));
+  const Model<Scalar> inner = chunked(model, options.batch_for(model.dimension()));
   return Model<Scalar>::wrap(model.options(),
                              [inner, &total](ConstView<Scalar> x, const Query& query, Estimate<Scalar>& out) {
                                inner.denoise(x, {query, query.first, &total}, out);
                              });
+}
+
+/// Whether maps suit this model better than the fitted solver: its samples are short vectors, all under one
+/// condition, and a batch large enough to project is allowed. Maps can hold such samples to thin modes.
+template <class Scalar>
+bool suits_maps(const Model<Scalar>& model, const CalibrateOptions& options, Index& evaluations) {
+  const Index dimension = model.dimension();
+  if (model.options().shape.size() > 1 || dimension > BandLayout::max_axes ||
+      model.options().conditions > 1 || (options.count != 0 && options.count < min_projection_batch)) {
+    return false;
+  }
+  const Level level = long_sampler(model.options(), 3, 1).grid.levels[1];
+  const Batch<Scalar> zero = Batch<Scalar>::Zero(1, dimension);
+  return !varies_by_sample<Scalar>(metered(model, options, evaluations), zero, level,
+                                   options.count != 0 ? options.count : min_projection_batch, options.team);
 }
 
 }  // namespace detail
@@ -79,12 +94,14 @@ Calibration<Scalar> calibrate(const Model<Scalar>& model, const Request& request
       std::min(schedule.ratio(schedule.last_time), 160 * std::max(1.0, detail::spread_of(sketch)));
   const Sampler plain = detail::complete<Scalar>(request, metered, sketch, top, nullptr, trials);
   Calibration<Scalar> calibration{model.options(), plain};
+  calibration.model.mixed.clear();  // Maps pull towards the mix that they were fitted to.
   // A verdict on few samples is noisy, so small ones are made up in number, unless each has a condition of
   // its own.
   const Index least = std::min<Index>(4096, (Index{1} << 16) / model.dimension());
-  const bool per_sample = (!request.grid || (options.validate && count < least)) &&
-                          detail::varies_by_sample(metered, sketch, plain.grid.levels[plain.grid.steps() / 2],
-                                                   count, options.team);
+  const bool per_sample =
+      (!request.grid || (options.validate && count < least)) &&
+      detail::varies_by_sample<Scalar>(metered, sketch.held_out.topRows(1),
+                                       plain.grid.levels[plain.grid.steps() / 2], count, options.team);
   // The clusters know nothing of a sample's own condition, and late in a run it is too late to honour it.
   if (!request.grid && !per_sample) {
     if (const auto start = detail::start_ratio(metered, sketch, request.steps, trials)) {
@@ -106,18 +123,24 @@ Calibration<Scalar> calibrate(const Model<Scalar>& model, const Request& request
   return calibration;
 }
 
-/// The same with a sketch of a long run of the model itself.
+/// Calibrates without data. If the request names no solver, one is fitted to long runs of the model, and
+/// serves any condition like those that it saw. A named solver is kept, and gets maps from a sketch of such
+/// runs.
 template <class Scalar>
 Calibration<Scalar> calibrate(const Model<Scalar>& model, const Request& request,
                               const CalibrateOptions& options = {}) {
   require(request.steps >= 1, "calibration needs at least one step, got ", request.steps);
+  Grid::require_steps(request.steps);
   if (request.solver && request.grid) {
     // Refuse before the long run.
     const Plan checked(fit_to(model, {*request.solver, *request.grid}), model.options().predicts);
   }
   Index evaluations = 0;
+  const bool maps = request.solver || detail::suits_maps(model, options, evaluations);
+  evaluations = static_cast<Index>(options.team.total(static_cast<double>(evaluations)));
   Calibration<Scalar> calibration =
-      calibrate(model, request, sketch_model(model, options, &evaluations), options);
+      maps ? calibrate(model, request, sketch_model(model, options, &evaluations), options)
+           : detail::fit_solver(model, request, options);
   calibration.model_evaluations += evaluations;
   return calibration;
 }

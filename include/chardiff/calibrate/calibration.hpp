@@ -10,11 +10,32 @@
 
 namespace chardiff {
 
-/// How samples from fresh noise compare with the data. Lower is better in each.
+namespace detail {
+
+/// Whether two conditions differ only in the values of these parts `name=value` of the first.
+inline bool same_but_for(const std::vector<std::string>& parts, const std::string& mine, std::string theirs) {
+  std::size_t from = 0;
+  for (const std::string& part : parts) {
+    const std::size_t at = mine.find(part, from);
+    if (at == std::string::npos) continue;
+    const std::size_t value = at + part.rfind('=') + 1;
+    if (theirs.compare(0, value, mine, 0, value) != 0) return false;
+    from = at + part.size();
+    theirs.replace(value, theirs.find_first_of(",;", value) - value, mine, value, from - value);
+  }
+  return mine == theirs;
+}
+
+}  // namespace detail
+
+/// How samples from fresh noise compare with the data or, for the fitted solver, each with the long run from
+/// the same noise. Lower is better in each.
 struct Score {
-  double chf_distance = 0;  ///< At frequencies that nothing was fitted to.
+  double chf_distance = 0;  ///< At frequencies that nothing was fitted to. For pairs, of their patches.
   double sliced_w2 = 0;     ///< To the held-out samples.
-  double off_share = 0;     ///< The share of samples that lie clearly off the data.
+  double off_share = 0;     ///< The share of samples that lie clearly off the data, or off their long run.
+  /// For pairs only: the root mean square difference of a typical one, over the data's standard deviation.
+  double error = 0;
 };
 
 /// What validation kept.
@@ -23,6 +44,7 @@ enum class Verdict {
   whole,      ///< Every map.
   no_last,    ///< All but the last level's maps.
   plain,      ///< None: this is the plain sampler.
+  fitted,     ///< The fitted solver, which needs no maps.
 };
 
 inline Names<Verdict> verdict_names() {
@@ -30,19 +52,22 @@ inline Names<Verdict> verdict_names() {
           {{"unchecked", Verdict::unchecked},
            {"all maps", Verdict::whole},
            {"all but the last level", Verdict::no_last},
-           {"no maps", Verdict::plain}}};
+           {"no maps", Verdict::plain},
+           {"fitted solver", Verdict::fitted}}};
 }
 
 struct Validation {
   Verdict kept = Verdict::unchecked;
-  Score before{};     ///< The plain sampler.
-  Score after{};      ///< What was kept.
-  double chance = 0;  ///< The ChF distance that perfect samples would have.
+  Score before{};       ///< The plain sampler.
+  Score after{};        ///< What was kept.
+  double chance = 0;    ///< The ChF distance that perfect samples would have.
+  std::string plain{};  ///< For pairs: the solver and the grid of the best plain sampler.
+  double worth = 0;     ///< For pairs: the model calls that a plain sampler needs to do as well.
 };
 
-/// The maps that projected one large batch, to be replayed on any other. Replay is a fixed function of one
-/// sample, so samples are independent, any batch size works, and the sketch is not needed. It belongs to one
-/// model, condition, solver and grid. Several runs may use one calibration at once.
+/// A fitted solver, or the maps that projected one large batch, to be replayed on any noise. Replay is a
+/// fixed function of one sample, so samples are independent, any batch size works, and the sketch is not
+/// needed. It belongs to one model, condition, solver and grid. Several runs may use one calibration at once.
 template <class Scalar>
 struct Calibration {
   ModelOptions model;
@@ -56,7 +81,7 @@ struct Calibration {
 
   /// In your own loop: turns unit normal noise into the first state, in place.
   void start(View<Scalar> noise) const {
-    noise *= static_cast<Scalar>(sampler.grid.start_scale);
+    start_state(sampler, noise);
     begin(noise);
   }
 
@@ -76,7 +101,8 @@ struct Calibration {
     };
     same("model", model.id, other.id);
     same("shape", model.shape, other.shape);
-    same("condition", model.condition, other.condition);
+    if (!detail::same_but_for(model.mixed, model.condition, other.condition))
+      same("condition", model.condition, other.condition);
     same("prediction type", prediction_names().name(model.predicts), prediction_names().name(other.predicts));
     require(model.clipped_to == other.clipped_to,
             "the calibration is for another clipping of the model's estimates");

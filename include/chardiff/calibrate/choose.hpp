@@ -40,10 +40,10 @@ inline Sampler long_run(const ModelOptions& model, int steps, std::optional<doub
 /// Whether the model answers differently for different samples of a run of `count`, as it does when each has
 /// its own label. One noisy sample is put to it under every index.
 template <class Scalar>
-bool varies_by_sample(const Model<Scalar>& model, const Sketch<Scalar>& sketch, const Level& level,
-                      Index count, const Team& team) {
+bool varies_by_sample(const Model<Scalar>& model, ConstView<Scalar> clean, const Level& level, Index count,
+                      const Team& team) {
   const Batch<Scalar> x =
-      static_cast<Scalar>(level.alpha) * sketch.held_out.topRows(1) +
+      static_cast<Scalar>(level.alpha) * clean +
       static_cast<Scalar>(level.sigma) * Noise{0, Purpose::choice}.batch<Scalar>(1, model.dimension());
   const Batch<Scalar> answer = model.denoise(x, level);
   bool varies = false;

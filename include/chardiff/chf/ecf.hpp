@@ -43,6 +43,34 @@ void with_exact_phases(ConstView<Scalar> x, ConstView<Scalar> u, const Work& wor
   work(x, u, Index{0});
 }
 
+/// The sum over the rows of x of exp(i u.x), at each frequency.
+template <class Scalar>
+ChfValues wave_sums(ConstView<Scalar> x, ConstView<Scalar> u) {
+  const Waves<Scalar> waves(u, false);
+  const auto totals = waves.template sum<2, 1>({x}, [](Index /*k*/) {
+    return [](const auto& phases) {
+      const auto value = wave<Scalar>(phases[0]);
+      return std::array{value.cos, value.sin};
+    };
+  });
+  ChfValues sums(u.rows());
+  for (Index k = 0; k < sums.size(); ++k) sums[k] = {totals[k], totals[waves.padded() + k]};
+  return sums;
+}
+
+/// For each row of x, the gradient of the sum over the frequencies of Re(conj(residual) exp(i u.x)).
+template <class Scalar>
+Batch<Scalar> wave_pulls(ConstView<Scalar> x, ConstView<Scalar> u, const ChfValues& residual) {
+  const PerFrequency<Scalar> real(u.rows(), [&](Index k) { return residual[k].real(); });
+  const PerFrequency<Scalar> imaginary(u.rows(), [&](Index k) { return residual[k].imag(); });
+  return std::move(Waves<Scalar>(u, true).template lift<1>({x}, [&](Index k) {
+    return [a = real[k], b = imaginary[k]](const auto& phases) {
+      const auto value = wave<Scalar>(phases[0]);
+      return std::array{b * value.cos - a * value.sin};
+    };
+  })[0]);
+}
+
 }  // namespace detail
 
 /// The empirical characteristic function, mean exp(i u.x), of samples that arrive in batches. Memory grows
@@ -58,18 +86,8 @@ class Ecf {
   /// Takes in more samples, at a cost of samples x frequencies x d.
   Ecf& add(ConstView<Scalar> x) {
     detail::require_frequencies<Scalar>(u_, x.cols());
-    detail::with_exact_phases<Scalar>(x, u_, [&]<class View>(View part, View u, Index /*first*/) {
-      using Real = typename View::Scalar;
-      const detail::Waves<Real> waves(u, false);
-      const auto totals = waves.template sum<2, 1>({part}, [](Index /*k*/) {
-        return [](const auto& phases) {
-          const auto wave = detail::wave<Real>(phases[0]);
-          return std::array{wave.cos, wave.sin};
-        };
-      });
-      for (Index k = 0; k < sums_.size(); ++k)
-        sums_[k] += std::complex(totals[k], totals[waves.padded() + k]);
-    });
+    detail::with_exact_phases<Scalar>(
+        x, u_, [&](auto part, auto u, Index /*first*/) { sums_ += detail::wave_sums(part, u); });
     count_ += x.rows();
     return *this;
   }
@@ -144,17 +162,9 @@ Batch<Scalar> chf_distance_gradient(const Matrix& x, Given<ConstView<Scalar>> u,
   require(target.allFinite(), "the target is not finite");
   const ChfValues residual = (ecf(x, u) - target) * (2.0 / static_cast<double>(x.rows() * u.rows()));
   Batch<Scalar> gradient(x.rows(), x.cols());
-  detail::with_exact_phases<Scalar>(x, u, [&]<class View>(View part, View same_u, Index first) {
-    using Real = typename View::Scalar;
-    const detail::PerFrequency<Real> real(u.rows(), [&](Index k) { return residual[k].real(); });
-    const detail::PerFrequency<Real> imaginary(u.rows(), [&](Index k) { return residual[k].imag(); });
-    const auto lifted = detail::Waves<Real>(same_u, true).template lift<1>({part}, [&](Index k) {
-      return [a = real[k], b = imaginary[k]](const auto& phases) {
-        const auto wave = detail::wave<Real>(phases[0]);
-        return std::array{b * wave.cos - a * wave.sin};
-      };
-    });
-    gradient.middleRows(first, part.rows()) = lifted[0].template cast<Scalar>();
+  detail::with_exact_phases<Scalar>(x, u, [&](auto part, auto same_u, Index first) {
+    gradient.middleRows(first, part.rows()) =
+        detail::wave_pulls(part, same_u, residual).template cast<Scalar>();
   });
   return gradient;
 }

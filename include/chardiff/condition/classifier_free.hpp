@@ -86,6 +86,7 @@ Branches<Scalar> branches(const Model<Scalar>& conditional, const Model<Scalar>&
   ModelOptions options = detail::conditioned(
       conditional.options(), text("against ", other.id, other.condition.empty() ? "" : " ", other.condition));
   options.integer_time = options.integer_time || other.integer_time;
+  options.conditions = std::max(options.conditions, other.conditions);
   const auto denoise = [=](ConstView<Scalar> x, const Query& query, Estimate<Scalar>& out) {
     require(x.rows() % 2 == 0 && query.first % 2 == 0, "a paired model takes whole pairs of rows");
     const Query own{query, query.first / 2, query.evaluations};

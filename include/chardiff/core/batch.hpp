@@ -1,6 +1,7 @@
 #pragma once
 
 #include <Eigen/Core>
+#include <algorithm>
 #include <concepts>
 #include <initializer_list>
 #include <ostream>
@@ -95,6 +96,12 @@ struct Shape : std::vector<Index> {
     return stream << ')';
   }
 };
+
+/// Whether two batches have the same size and values.
+template <class Scalar>
+bool same_values(const Batch<Scalar>& a, const Batch<Scalar>& b) {
+  return a.rows() == b.rows() && a.cols() == b.cols() && std::equal(a.data(), a.data() + a.size(), b.data());
+}
 
 /// Fails unless `matrix` has this size, naming both shapes.
 template <class Matrix>

@@ -91,4 +91,23 @@ inline void eliminate(View<double> rows, double floor) {
   }
 }
 
+/// A matrix W with W^T W the inverse of a Gram matrix, whose diagonal is first raised by the share `ridge`.
+/// A direction in which the Gram matrix is zero gets zeros.
+inline Batch<double> whitener(const Batch<double>& gram, double ridge) {
+  const Index size = gram.rows();
+  Batch<double> rows = Batch<double>::Zero(size, 2 * size);
+  for (Index j = 0; j < size; ++j) {
+    std::copy_n(&gram(j, 0), size, &rows(j, 0));
+    rows(j, j) = gram(j, j) > 0 ? gram(j, j) * (1 + ridge) : 1;
+    rows(j, size + j) = gram(j, j) > 0 ? 1 : 0;
+  }
+  eliminate(rows, std::numeric_limits<double>::min());
+  Batch<double> result = Batch<double>::Zero(size, size);
+  for (Index j = 0; j < size; ++j) {
+    const double pivot = std::max({rows(j, j), ridge * gram(j, j), std::numeric_limits<double>::min()});
+    add_multiple(&result(j, 0), 1 / std::sqrt(pivot), &rows(j, size), size);
+  }
+  return result;
+}
+
 }  // namespace chardiff::detail

@@ -54,6 +54,7 @@ class PackedMatrix {
                       values_.data() + first * rows_ + from * width,
                       y.data() + first,
                       x.cols(),
+                      width,
                       y.cols(),
                       std::min(depth, rows_ - from),
                       std::min(width, y.cols() - first),
@@ -61,6 +62,16 @@ class PackedMatrix {
         run<panel_packs>(job, packs, x.rows());
       }
     }
+  }
+
+  /// The same with a right-hand side that is used once, and so is not worth packing: `columns` of rows that
+  /// are `stride` apart. Up to a register past the end of each is read.
+  static void multiply_rows(ConstView<Scalar> x, const Scalar* rows, Index stride, Index columns, Scalar* y,
+                            Index y_stride, bool add = false) {
+    for_tiles(columns, panel, [&](Index first, Index size) {
+      run<panel_packs>({x.data(), rows + first, y + first, x.cols(), stride, y_stride, x.cols(), size, add},
+                       divide_up(size, lanes<Scalar>), x.rows());
+    });
   }
 
  private:
@@ -74,7 +85,7 @@ class PackedMatrix {
     const Scalar* x;
     const Scalar* matrix;
     Scalar* y;
-    Index x_stride, y_stride, length, room;
+    Index x_stride, matrix_stride, y_stride, length, room;
     bool add;
   };
 
@@ -85,6 +96,7 @@ class PackedMatrix {
     }
     Index row = 0;
     for (; row + block_rows <= rows; row += block_rows) block<block_rows, Packs>(job, row);
+    for (; row + 2 <= rows; row += 2) block<2, Packs>(job, row);
     for (; row < rows; ++row) block<1, Packs>(job, row);
   }
 
@@ -98,7 +110,7 @@ class PackedMatrix {
 #pragma GCC unroll 24
       for (int i = 0; i < Height * Packs; ++i) {
         sums[i] = xsimd::fma(Pack<Scalar>(x[i / Packs * job.x_stride + k]),
-                             load(job.matrix + (k * Packs + i % Packs) * lanes<Scalar>), sums[i]);
+                             load(job.matrix + k * job.matrix_stride + i % Packs * lanes<Scalar>), sums[i]);
       }
     }
     const Index stride = job.y_stride;

@@ -47,6 +47,36 @@ template <class Scalar>
   values.store_unaligned(to);
 }
 
+/// Calls `work(inputs, outputs)` on each register of a stretch of some lines, and stores the outputs back. A
+/// last, partial register is filled up with zeros.
+template <class Scalar, std::size_t Inputs, std::size_t Outputs, class Work>
+[[gnu::flatten]] void for_packs(const std::array<const Scalar*, Inputs>& from,
+                                const std::array<Scalar*, Outputs>& to, Index first, Index size,
+                                const Work& work) {
+  for (Index at = first; at < first + size; at += lanes<Scalar>) {
+    const Index count = std::min(lanes<Scalar>, first + size - at);
+    const auto read = [&](const Scalar* line) {
+      if (count == lanes<Scalar>) return load(line + at);
+      std::array<Scalar, lanes<Scalar>> part{};
+      std::copy_n(line + at, count, part.begin());
+      return load(part.data());
+    };
+    std::array<Pack<Scalar>, Inputs> inputs;
+    std::array<Pack<Scalar>, Outputs> outputs;
+#pragma GCC unroll 4
+    for (std::size_t k = 0; k < Inputs; ++k) inputs[k] = read(from[k]);
+#pragma GCC unroll 4
+    for (std::size_t k = 0; k < Outputs; ++k) outputs[k] = read(to[k]);
+    work(inputs, outputs);
+#pragma GCC unroll 4
+    for (std::size_t k = 0; k < Outputs; ++k) {
+      std::array<Scalar, lanes<Scalar>> part;
+      store(count == lanes<Scalar> ? to[k] + at : part.data(), outputs[k]);
+      if (count < lanes<Scalar>) std::copy_n(part.begin(), count, to[k] + at);
+    }
+  }
+}
+
 /// Adds the lanes of `values` to as many running totals.
 template <class Scalar>
 void add_lanes(double* totals, const Pack<Scalar>& values) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cmath>
 
 #include "chardiff/core/layout.hpp"
@@ -35,8 +36,10 @@ class CosineFrame : public Frame<Scalar> {
   static constexpr const char* kind = "cosine";
   static constexpr Index max_side = 128;
 
-  explicit CosineFrame(const Layout& layout)
-      : layout_(layout), forward_(layout, false), back_(layout, true) {}
+  explicit CosineFrame(const Layout& layout) : layout_(layout), forward_(layout, false), back_(layout, true) {
+    require(std::max(layout.height, layout.width) <= max_side, "a CosineFrame's sides are at most ", max_side,
+            "; make_frame takes any");
+  }
 
   [[nodiscard]] Index dimension() const override { return layout_.dimension(); }
   [[nodiscard]] Index slices() const override { return layout_.dimension(); }
@@ -57,12 +60,12 @@ class CosineFrame : public Frame<Scalar> {
 
   void transform(const Sides& sides, ConstView<Scalar> from, View<Scalar> to, bool add) const {
     const auto [channels, height, width] = layout_;
-    Batch<Scalar> half(height, detail::round_up(width, detail::lanes<Scalar>));
-    detail::PackedMatrix<Scalar> packed(height, width);
+    const Index stride = detail::round_up(width, detail::lanes<Scalar>);
+    alignas(64) std::array<Scalar, max_side * max_side> half;
     for (Index at = 0; at < from.size(); at += height * width) {
-      sides.right.multiply({from.data() + at, height, width}, half);
-      packed.fill(half);
-      packed.multiply(sides.left, {to.data() + at, height, width}, add);
+      sides.right.multiply({from.data() + at, height, width}, {half.data(), height, stride});
+      detail::PackedMatrix<Scalar>::multiply_rows(sides.left, half.data(), stride, width, to.data() + at,
+                                                  width, add);
     }
   }
 

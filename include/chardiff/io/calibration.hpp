@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "chardiff/calibrate/calibration.hpp"
-#include "chardiff/io/records.hpp"
+#include "chardiff/io/fitted.hpp"
 #include "chardiff/solver/catalogue.hpp"
 
 namespace chardiff::io {
@@ -16,6 +16,7 @@ void write_sampler(Writer<Scalar>& out, const Sampler& sampler) {
   out.set("solver", sampler.solver.name());
   for (const auto& [key, value] : sampler.solver.settings())
     out.set("solver." + key, text(std::setprecision(17), value));
+  if (const FittedTable* table = sampler.solver.table()) write_table(out, *table);
   const Schedule& schedule = sampler.grid.schedule;
   out.set("schedule.process", process_names().name(schedule.process));
   out.set("schedule.betas", betas_names().name(schedule.betas));
@@ -54,7 +55,8 @@ Grid read_grid(Reader<Scalar>& in) {
 }
 
 template <class Scalar>
-Solver read_solver(const Reader<Scalar>& in, const Names<SolverMaker>& solvers) {
+Solver read_solver(Reader<Scalar>& in, const Grid& grid, const Names<SolverMaker>& solvers) {
+  if (in.has("bands.volume")) return read_fitted(in, grid.levels);
   SolverSettings settings;
   for (const auto& [key, value] : in.metadata()) {
     if (!key.starts_with("solver.")) continue;
@@ -71,11 +73,12 @@ Solver read_solver(const Reader<Scalar>& in, const Names<SolverMaker>& solvers) 
 template <class Scalar>
 void write_calibration(OutputFile& file, const Calibration<Scalar>& calibration) {
   const ModelOptions& model = calibration.model;
-  records::Writer<Scalar> out("chardiff calibration", model.shape, model.condition);
+  records::Writer<Scalar> out(calibration_format(), model.shape, model.condition);
   out.set("model", model.id);
   out.set("prediction", prediction_names().name(model.predicts));
   if (model.clipped_to) out.numbers("clipping", {model.clipped_to->range, model.clipped_to->quantile});
   out.numbers("model_flags", {double(model.integer_time), double(model.learned_variance)});
+  for (std::size_t i = 0; i < model.mixed.size(); ++i) out.set(text("mixed.", i), model.mixed[i]);
   records::write_sampler(out, calibration.sampler);
   if (calibration.clusters) out.clusters(*calibration.clusters);
   for (std::size_t step = 0; step < calibration.corrections.size(); ++step) {
@@ -87,10 +90,12 @@ void write_calibration(OutputFile& file, const Calibration<Scalar>& calibration)
     }
     out.texture(text("step.", step, ".texture"), correction.texture);
   }
-  const auto& [kept, before, after, chance] = calibration.validation;
+  const auto& [kept, before, after, chance, plain, worth] = calibration.validation;
   out.set("validation.kept", verdict_names().name(kept));
   out.numbers("validation.scores", {before.chf_distance, before.sliced_w2, before.off_share,
                                     after.chf_distance, after.sliced_w2, after.off_share, chance});
+  out.set("validation.plain", plain);
+  out.numbers("validation.pairs", {before.error, after.error, worth});
   out.numbers("model_evaluations", {static_cast<double>(calibration.model_evaluations)});
   out.write(file);
   file.commit();
@@ -107,11 +112,11 @@ template <class Scalar>
 Calibration<Scalar> read_calibration(const Path& path, const FrameMaker<Scalar>& make = make_frame<Scalar>,
                                      const Names<SolverMaker>& solvers = solver_names()) {
   const auto read = [&] {
-    records::Reader<Scalar> in(path, "chardiff calibration", make);
+    records::Reader<Scalar> in(path, calibration_format(), make);
     const Grid grid = records::read_grid(in);
     Calibration<Scalar> calibration{{in.shape(), prediction_names().parse(in.get("prediction")),
                                      grid.schedule, in.get("model"), in.get("condition")},
-                                    {records::read_solver(in, solvers), grid}};
+                                    {records::read_solver(in, grid, solvers), grid}};
     const std::vector<double> flags = in.numbers("model_flags", 2);
     calibration.model.integer_time = flags[0] != 0;
     calibration.model.learned_variance = flags[1] != 0;
@@ -121,6 +126,8 @@ Calibration<Scalar> read_calibration(const Path& path, const FrameMaker<Scalar>&
               clipping[0], " and the quantile ", clipping[1]);
       calibration.model.clipped_to = {clipping[0], clipping[1]};
     }
+    for (std::string key; in.metadata().contains(key = text("mixed.", calibration.model.mixed.size()));)
+      calibration.model.mixed.push_back(in.get(key));
     if (in.has("clusters.span")) calibration.clusters = in.clusters();
     for (int step = 0; step < grid.steps(); ++step) {
       Correction<Scalar>& correction = calibration.corrections.emplace_back();
@@ -136,6 +143,13 @@ Calibration<Scalar> read_calibration(const Path& path, const FrameMaker<Scalar>&
                               {scores[0], scores[1], scores[2]},
                               {scores[3], scores[4], scores[5]},
                               scores[6]};
+    if (in.version() >= 2) {
+      const std::vector<double> pairs = in.numbers("validation.pairs", 3, false);
+      calibration.validation.plain = in.get("validation.plain");
+      calibration.validation.before.error = pairs[0];
+      calibration.validation.after.error = pairs[1];
+      calibration.validation.worth = pairs[2];
+    }
     calibration.model_evaluations = in.whole(in.numbers("model_evaluations", 1)[0], "the cost");
     return calibration;
   };

@@ -12,17 +12,23 @@
 // The parts that sketch files and calibration files have in common. docs/formats.md describes both.
 namespace chardiff::io {
 
-/// The version of both formats. A release reads every earlier version.
-inline constexpr int format_version = 1;
+/// A kind of file, and the version of it that is written. A release reads every earlier version.
+struct Format {
+  std::string name;
+  int version;
+};
+
+inline Format sketch_format() { return {"chardiff sketch", 1}; }
+inline Format calibration_format() { return {"chardiff calibration", 2}; }
 
 namespace records {
 
 template <class Scalar>
 class Writer : public TensorWriter {
  public:
-  Writer(const char* format, const Shape& shape, const std::string& condition) {
-    set("format", format);
-    set("version", text(format_version));
+  Writer(const Format& format, const Shape& shape, const std::string& condition) {
+    set("format", format.name);
+    set("version", text(format.version));
     set("condition", condition);
     numbers("shape", shape);
   }
@@ -75,23 +81,31 @@ class Writer : public TensorWriter {
 template <class Scalar>
 class Reader : public TensorReader {
  public:
-  Reader(const Path& path, const std::string& format, FrameMaker<Scalar> make)
+  Reader(const Path& path, const Format& format, FrameMaker<Scalar> make)
       : TensorReader(path), make_(std::move(make)) {
-    require(metadata().contains("format") && get("format").starts_with("chardiff "), "not a ", format,
+    require(metadata().contains("format") && get("format").starts_with("chardiff "), "not a ", format.name,
             " file");
-    require(get("format") == format, "this is a ", get("format"), ", not a ", format);
-    require(get("version") == text(format_version), "its format version is ", get("version"),
-            ", but this release reads up to ", format_version, "; upgrade chardiff");
+    require(get("format") == format.name, "this is a ", get("format"), ", not a ", format.name);
+    while (version_ <= format.version && get("version") != text(version_)) ++version_;
+    require(version_ <= format.version, "its format version is ", get("version"),
+            ", but this release reads up to ", format.version, "; upgrade chardiff");
     verify();  // After the version, because a later one may be summed in another way.
     for (const double side : numbers("shape")) shape_.push_back(whole(side, "a side of the shape"));
     dimension_ = shape_.dimension();
   }
 
+  [[nodiscard]] int version() const { return version_; }
   [[nodiscard]] const Shape& shape() const { return shape_; }
 
   std::vector<double> numbers(const std::string& name, Index count = -1, bool finite = true) {
     const Batch<double> values = matrix<double>(name, 1, count, finite);
     return {values.data(), values.data() + values.size()};
+  }
+
+  std::vector<Index> wholes(const std::string& name, Index count = -1) {
+    std::vector<Index> all;
+    for (const double value : numbers(name, count)) all.push_back(whole(value, name.c_str()));
+    return all;
   }
 
   static Index whole(double value, const char* what) {
@@ -143,6 +157,7 @@ class Reader : public TensorReader {
   }
 
   FrameMaker<Scalar> make_;
+  int version_ = 1;
   Shape shape_;
   Index dimension_ = 0;
   std::map<std::string, FramePointer<Scalar>> frames_;

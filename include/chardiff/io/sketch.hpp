@@ -17,7 +17,7 @@ Source<Scalar> npy_source(const Path& path) {
 /// Writes a sketch as a safetensors file, and commits it.
 template <class Scalar>
 void write_sketch(OutputFile& file, const Sketch<Scalar>& sketch) {
-  records::Writer<Scalar> out("chardiff sketch", sketch.shape, sketch.condition);
+  records::Writer<Scalar> out(sketch_format(), sketch.shape, sketch.condition);
   out.numbers("count", {static_cast<double>(sketch.count)});
   for (std::size_t i = 0; i < sketch.slices.size(); ++i) {
     const SliceSketch<Scalar>& slices = sketch.slices[i];
@@ -48,7 +48,7 @@ void write_sketch(const Path& path, const Sketch<Scalar>& sketch) {
 template <class Scalar>
 Sketch<Scalar> read_sketch(const Path& path, const FrameMaker<Scalar>& make = make_frame<Scalar>) {
   const auto read = [&] {
-    records::Reader<Scalar> in(path, "chardiff sketch", make);
+    records::Reader<Scalar> in(path, sketch_format(), make);
     const Index dimension = in.shape().dimension();
     Sketch<Scalar> sketch{in.shape(),
                           in.get("condition"),

@@ -4,9 +4,11 @@
 #include <limits>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "chardiff/core/finite.hpp"
 #include "chardiff/model/prediction.hpp"
@@ -18,9 +20,17 @@ namespace chardiff {
 struct Query : Level {
   Index first = 0;               ///< The index of the first row, for models with a condition for each sample.
   Index* evaluations = nullptr;  ///< If set, grows by the number of rows that the network is given.
+  std::span<const Index> dealt{};  ///< Set by calibration, to hold conditions out. Read it with `condition`.
 
   Query(const Level& level, Index first_sample = 0, Index* counter = nullptr)
       : Level(level), first(first_sample), evaluations(counter) {}
+
+  /// The same question about other samples.
+  Query(const Query& query, Index first_sample, Index* counter = nullptr)
+      : Level(query), first(first_sample), evaluations(counter), dealt(query.dealt) {}
+
+  /// For a model that declares `conditions`: this, modulo their number, is the one for a sample of the run.
+  [[nodiscard]] Index condition(Index sample) const { return dealt.empty() ? sample : dealt[sample]; }
 };
 
 /// A model's answer. Most models leave `unclipped` and `variance` empty.
@@ -53,6 +63,12 @@ struct ModelOptions {
   bool integer_time = false;      ///< The model takes only whole timesteps, so grids snap to them.
   bool learned_variance = false;  ///< Each output row is twice as long: the prediction, then the variance.
   std::optional<Clipping> clipped_to{};  ///< Set by `clipped`, for calibrations to record.
+  /// How many conditions the samples take in turn, if the model picks them with `Query::condition`.
+  /// Calibration then holds some of them out.
+  Index conditions = 0;
+  /// The parts `name=value` of `condition` that differ from sample to sample. A solver that was fitted to
+  /// such a mix serves any other values of those.
+  std::vector<std::string> mixed{};
 };
 
 /// A denoiser, made from any callable. Copies share the callable, and a model keeps no state of its own,
@@ -130,8 +146,9 @@ class Model {
 
   /// One model call: each row of v times the Jacobian of the estimate of x0, given that estimate at x.
   /// Without a product of the model's own this is a finite difference along v, which is the same thing
-  /// because a true denoiser's Jacobian is symmetric.
-  [[nodiscard]] Batch<Scalar> pullback(Input x, const Query& query, Input clean, Input v) const {
+  /// because a true denoiser's Jacobian is symmetric. Its length is `reach` times sigma.
+  [[nodiscard]] Batch<Scalar> pullback(Input x, const Query& query, Input clean, Input v,
+                                       double reach = 0.01) const {
     require_size(v, x.rows(), dimension_, "the vector of a Jacobian product");
     require_size(clean, x.rows(), dimension_, "the estimate of x0");
     Batch<Scalar> result(x.rows(), x.cols());
@@ -141,10 +158,10 @@ class Model {
     }
     std::vector<double> steps(x.rows());
     for (Index i = 0; i < x.rows(); ++i) {
-      // A hundredth of the noise, unless rounding x would swallow so short a step.
+      // Longer if rounding x would swallow so short a step.
       const double resolved = 256 * std::numeric_limits<Scalar>::epsilon() * x.row(i).norm();
       const double length = v.row(i).template cast<double>().norm();
-      steps[i] = length > 0 ? std::clamp(resolved, 0.01 * query.sigma, query.sigma) / length : 1;
+      steps[i] = length > 0 ? std::max(reach * query.sigma, std::min(resolved, query.sigma)) / length : 1;
       result.row(i) = x.row(i) + (steps[i] * v.row(i).template cast<double>()).template cast<Scalar>();
     }
     result = denoise(result, query) - clean;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 #include <memory>
 #include <string>
 #include <vector>
@@ -16,6 +17,24 @@ inline std::string names(const Feeds& feeds) {
   std::string all;
   for (const auto& entry : feeds) all += (all.empty() ? "" : ", ") + entry.second.name();
   return all;
+}
+
+/// Records which inputs have several rows, and how many conditions those make.
+inline ModelOptions with_mix(ModelOptions options, const std::vector<Feeds>& branches) {
+  Index longest = 0;
+  Index limit = std::numeric_limits<Index>::max();
+  options.mixed.clear();
+  // In the order in which the condition names them.
+  for (auto feeds = branches.rbegin(); feeds != branches.rend(); ++feeds) {
+    for (const auto& [name, feed] : *feeds) {
+      if (feed.rows() == 1) continue;
+      options.mixed.push_back(feed.name());
+      longest = std::max(longest, feed.rows());
+      if (!feed.cycles()) limit = std::min(limit, feed.rows());
+    }
+  }
+  options.conditions = std::min(longest, limit);
+  return options;
 }
 
 }  // namespace detail
@@ -67,11 +86,12 @@ class Graph {
  private:
   template <class Scalar>
   [[nodiscard]] Model<Scalar> fed(std::vector<detail::Feeds> feeds, const ModelOptions& options) const {
+    const ModelOptions described = detail::with_mix(options, feeds);
     return {
         [unet = unet_, feeds = std::move(feeds)](ConstView<Scalar> x, const Query& query, View<Scalar> out) {
           unet->predict(x, query, feeds, out);
         },
-        options};
+        described};
   }
 
   std::shared_ptr<const detail::Unet> unet_;

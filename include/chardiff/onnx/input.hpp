@@ -56,6 +56,8 @@ class Feed {
 
   [[nodiscard]] Index rows() const { return input_.values.rows(); }
 
+  [[nodiscard]] bool cycles() const { return input_.cycle; }
+
   [[nodiscard]] std::string name() const {
     const Batch<double>& values = input_.values;
     return text(input_.name, '=',

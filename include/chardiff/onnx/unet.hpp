@@ -77,7 +77,7 @@ class Unet {
         feeds.push_back(&port == &sample ? sample_tensor(x.slice(first, size), rows)
                         : &port == &network_.inputs()[time_]
                             ? time_tensor(query, rows)
-                            : further_tensor(port, branches, query.first + first, size, rows));
+                            : further_tensor(port, branches, query, first, size, rows));
       }
       const Batch<Scalar> result = network_.run<Scalar>(feeds);
       require_size(result, rows, out.cols(), "the model's output");
@@ -127,12 +127,13 @@ class Unet {
   }
 
   /// Rows beyond `size` repeat the last, as zeros need not be a valid label or mask.
-  static Ort::Value further_tensor(const Port& port, const std::vector<Feeds>& branches, Index first,
-                                   Index size, Index rows) {
+  static Ort::Value further_tensor(const Port& port, const std::vector<Feeds>& branches, const Query& query,
+                                   Index first, Index size, Index rows) {
     std::vector<const double*> values(rows);
     for (Index i = 0; i < rows; ++i) {
-      const Index row = first + std::min(i, size - 1);
-      values[i] = branches[row % std::ssize(branches)].at(port.name).row(row / std::ssize(branches));
+      const Index row = query.first + first + std::min(i, size - 1);
+      values[i] =
+          branches[row % std::ssize(branches)].at(port.name).row(query.condition(row / std::ssize(branches)));
     }
     return branches[0].at(port.name).tensor(port, values);
   }

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "chardiff/band/table.hpp"
 #include "chardiff/model/prediction.hpp"
 #include "chardiff/schedule/schedule.hpp"
 #include "chardiff/solver/sum.hpp"
@@ -35,6 +37,13 @@ struct Assignment {
   Sum sum;
 };
 
+/// A move that is no Sum, because its weights differ by band and by pixel.
+struct TableMove {
+  std::shared_ptr<const FittedTable> table;
+  Move move;
+  int clean;  // The kept estimate of x0.
+};
+
 /// What happens in one sweep over the batch: at most one model call before it, and one draw of noise.
 struct Pass {
   int step = 0;
@@ -42,6 +51,7 @@ struct Pass {
   int draw = 0;  // Counted from 1; 0 if there is none.
   std::optional<LearnedNoise> learned{};
   std::vector<Assignment> assignments{};
+  std::optional<TableMove> table_move{};  // Follows the assignments.
   bool ends_step = false;
 };
 
@@ -127,6 +137,13 @@ class Context {
 
   /// Replaces the state.
   void move_to(Sum sum) { state_ = assign(detail::Origin::state, std::move(sum)); }
+
+  /// Replaces the state by a fitted table's row for this move, given the estimate of x0. It ends the step.
+  void move_by(std::shared_ptr<const FittedTable> table, const Move& move, Sum clean) {
+    const int kept = assign(detail::Origin::kept, std::move(clean));
+    pass().table_move = {std::move(table), move, kept};
+    state_ = fresh(detail::Origin::state).terms[0].value;
+  }
 
   /// The update that most solvers share: exact if x0 were `clean` throughout the step. `eta` is the rate at
   /// which noise is renewed: 0 for the probability flow, 1 for the reverse SDE.

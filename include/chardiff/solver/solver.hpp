@@ -6,7 +6,7 @@
 #include <string>
 
 #include "chardiff/schedule/grid.hpp"
-#include "chardiff/solver/context.hpp"
+#include "chardiff/solver/fitted.hpp"
 
 namespace chardiff {
 
@@ -33,14 +33,23 @@ class Solver {
         order_(method.order()),
         step_([method](Context& context, const Move& move) { method.step(context, move); }) {
     method.settings([&](const char* key, const auto& value) { settings_[key] = static_cast<double>(value); });
+    if constexpr (std::same_as<Method, Fitted>) {
+      table_ = method.table;
+      table_->check();
+    }
   }
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const SolverSettings& settings() const { return settings_; }
   [[nodiscard]] int order() const { return order_; }
+  /// The fitted solver's weights. Null for any other.
+  [[nodiscard]] const FittedTable* table() const { return table_.get(); }
   void step(Context& context, const Move& move) const { step_(context, move); }
 
-  bool operator==(const Solver& other) const { return name_ == other.name_ && settings_ == other.settings_; }
+  bool operator==(const Solver& other) const {
+    return name_ == other.name_ && settings_ == other.settings_ &&
+           (table_ == other.table_ || (table_ && other.table_ && *table_ == *other.table_));
+  }
 
   friend std::ostream& operator<<(std::ostream& stream, const Solver& solver) {
     stream << solver.name_;
@@ -52,6 +61,7 @@ class Solver {
   std::string name_;
   int order_;
   SolverSettings settings_;
+  std::shared_ptr<const FittedTable> table_;
   std::function<void(Context&, const Move&)> step_;
 };
 

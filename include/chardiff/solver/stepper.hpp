@@ -3,8 +3,10 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <utility>
 
+#include "chardiff/band/terms.hpp"
 #include "chardiff/core/lines.hpp"
 #include "chardiff/core/noise.hpp"
 #include "chardiff/model/model.hpp"
@@ -24,6 +26,14 @@ struct StepOptions {
   Index first = 0;              ///< The index of the first row, which with the seed decides its noise.
   NoiseSource<Scalar> noise{};  ///< Replaces the seeded noise.
 };
+
+/// Turns unit normal noise into a sampler's first state, in place.
+template <class Scalar>
+void start_state(const Sampler& sampler, View<Scalar> noise) {
+  const FittedTable* table = sampler.solver.table();
+  if (table != nullptr && table->has_start()) return detail::TableRun<Scalar>::start(*table, noise);
+  noise *= static_cast<Scalar>(sampler.grid.start_scale);
+}
 
 /// One run of a solver in the caller's own loop, in place on the caller's own buffer:
 ///
@@ -130,6 +140,10 @@ class Stepper {
       detail::for_tiles(length, tile,
                         [&](Index first, Index size) { run_tile(pass, x, answer, part + first, size); });
     });
+    if (const auto& by = pass.table_move) {
+      if (!table_run_) table_run_.emplace(*by->table, x);
+      table_run_->step(x, buffers_.row(plan_.buffer_of_[by->clean]).data(), by->move);
+    }
     ++next_;
   }
 
@@ -188,6 +202,7 @@ class Stepper {
   std::array<Index, 2> size_{};
   Batch<Scalar> buffers_;  // One row for each kept value that is alive at once.
   Batch<Scalar> own_noise_;
+  std::optional<detail::TableRun<Scalar>> table_run_;
   Estimate<Scalar> estimate_;
 };
 

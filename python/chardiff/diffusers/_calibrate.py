@@ -41,13 +41,13 @@ def calibrate(
     Args:
         unet: Called as `unet(x, timestep, **inputs)`, on its own device and in its own dtype.
         sketch: Of the training data, or of its latents. By default, of a long run of the UNet itself.
-        choose: Take only the schedule from `scheduler`, and choose the solver and the grid by small trials.
+        choose: Take only the schedule from `scheduler`, and choose the rest. With no sketch, that fits a solver.
         eta: DDIM's.
         shape: Of one sample. By default from the UNet's config.
         inputs: Further arguments of the UNet. Samples take the rows of each tensor in turn, over and over.
         unconditional: The inputs that differ without the condition, for classifier-free guidance.
         condition: A name for the inputs and their guidance, which must be the sketch's. By default a hash.
-        count: The samples to calibrate on: by default 4,096, and up to 65,536 in few dimensions.
+        count: As in `chardiff.calibrate`.
         batch: The most samples that the UNet is given at once.
     """
     if isinstance(scheduler, CalibratedScheduler):
@@ -93,6 +93,7 @@ def calibrate(
         batch=batch,
         seed=seed,
         validate=validate,
+        start=False,
         progress=progress,
     )
     return CalibratedScheduler(calibration, scheduler)

@@ -46,9 +46,9 @@ class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
         calls = calibration._native.sampler.calls()
         self.num_inference_steps = calibration.grid.steps
         self.order = round(len(calls) / self.num_inference_steps)
-        # A pipeline gives a scheduler no way to change the state before the first model call. So a start
-        # from the clusters takes one more call, whose answer is not used.
-        self._lead_in = int(calibration.has_clusters)
+        # A pipeline gives a scheduler no way to change the state before the first model call. So a
+        # calibration that does takes one more call, whose answer is not used.
+        self._lead_in = int(calibration._native.moves_start)
         self._times = timesteps(calls[: self._lead_in] + calls)
         self.init_noise_sigma = 1.0 if self._lead_in else calibration.grid.start_scale
         self.set_timesteps(self.num_inference_steps)

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <mutex>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "chardiff/band/layout.hpp"
+#include "chardiff/band/transform.hpp"
+
+namespace chardiff::detail {
+
+/// The orthonormal transform of a BandLayout. Coefficients come out sorted by band, so that each band is one
+/// run of memory.
+template <class Scalar>
+class Bands {
+ public:
+  explicit Bands(const BandLayout& layout)
+      : layout_(layout),
+        transform_(layout.volume, layout.channel_axes),
+        forward_(layout.coarse_axes.transpose()),
+        back_(layout.coarse_axes),
+        starts_(layout.bands() + 1),
+        order_(dimension()),
+        mean_(dimension()) {
+    std::vector<std::uint32_t> band = layout.cell_of_each();
+    for (std::uint32_t& entry : band) entry = layout.cell_bands[entry];
+    for (std::size_t k = 0; k < layout.coarse.size(); ++k) band[layout.coarse[k]] = layout.coarse_bands[k];
+    for (const std::uint32_t entry : band) ++starts_[entry + 1];
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+    std::vector<Index> next = starts_;
+    for (Index j = 0; j < dimension(); ++j) order_[next[band[j]]++] = j;
+
+    for (Index j = 0; j < dimension(); ++j) mean_[j] = layout.centres[j / layout.volume.pixels()];
+    TransformRoom<Scalar> room(dimension());
+    Scalar* values = transform_.project(mean_.data(), room);
+    for (std::size_t k = 0; k < layout.coarse.size(); ++k) values[layout.coarse[k]] = layout.coarse_mean[k];
+    sort(values, mean_.data());
+  }
+
+  [[nodiscard]] const BandLayout& layout() const { return layout_; }
+  [[nodiscard]] Index dimension() const { return layout_.volume.dimension(); }
+  [[nodiscard]] Index count() const { return std::ssize(starts_) - 1; }
+  [[nodiscard]] Index first(Index band) const { return starts_[band]; }
+  [[nodiscard]] Index size(Index band) const { return starts_[band + 1] - starts_[band]; }
+  /// The coefficients of the samples' mean, as far as the layout knows it.
+  [[nodiscard]] const Scalar* mean() const { return mean_.data(); }
+
+  void project(const Scalar* x, Scalar* coefficients, TransformRoom<Scalar>& room) const {
+    Scalar* values = transform_.project(x, room);
+    turn_coarse(forward_, values);
+    sort(values, coefficients);
+  }
+
+  /// x += the sample with these coefficients.
+  void lift(const Scalar* coefficients, Scalar* x, TransformRoom<Scalar>& room) const {
+    Scalar* values = room.pair().first;
+    for_values(dimension(), 1, [&](Index from, Index length) {
+      for (Index j = from; j < from + length; ++j) values[order_[j]] = coefficients[j];
+    });
+    turn_coarse(back_, values);
+    transform_.lift(room, x);
+  }
+
+  /// Calls `work(band, first, size)` on stretches that cover the coefficients.
+  template <class Work>
+  void for_stretches(const Work& work) const {
+    for_values(dimension(), 1, [&](Index from, Index length) {
+      for (Index band = 0; band < count(); ++band) {
+        const Index begin = std::max(from, starts_[band]);
+        const Index end = std::min(from + length, starts_[band + 1]);
+        if (begin < end) work(band, begin, end - begin);
+      }
+    });
+  }
+
+ private:
+  void sort(const Scalar* values, Scalar* sorted) const {
+    for_values(dimension(), 1, [&](Index from, Index length) {
+      for (Index j = from; j < from + length; ++j) sorted[j] = values[order_[j]];
+    });
+  }
+
+  void turn_coarse(const PackedMatrix<Scalar>& matrix, Scalar* values) const {
+    std::array<Scalar, BandLayout::max_axes> from;
+    std::array<Scalar, BandLayout::max_axes> to;
+    for (Index k = 0; k < matrix.rows(); ++k) from[k] = values[layout_.coarse[k]];
+    matrix.multiply({from.data(), 1, BandLayout::max_axes}, {to.data(), 1, BandLayout::max_axes});
+    for (Index k = 0; k < matrix.rows(); ++k) values[layout_.coarse[k]] = to[k];
+  }
+
+  const BandLayout& layout_;
+  VolumeTransform<Scalar> transform_;
+  PackedMatrix<Scalar> forward_;
+  PackedMatrix<Scalar> back_;
+  std::vector<Index> starts_;
+  std::vector<std::uint32_t> order_;
+  std::vector<Scalar> mean_;
+};
+
+/// A layout, with its transform in each precision made when it is first used.
+class SharedBands {
+ public:
+  explicit SharedBands(BandLayout layout) : layout_(std::move(layout)) { layout_.check(); }
+
+  [[nodiscard]] const BandLayout& layout() const { return layout_; }
+
+  template <class Scalar>
+  [[nodiscard]] const Bands<Scalar>& in() const {
+    const std::scoped_lock lock(mutex_);
+    std::shared_ptr<const void>& made = made_[sizeof(Scalar) == sizeof(double)];
+    if (!made) made = std::make_shared<const Bands<Scalar>>(layout_);
+    return *static_cast<const Bands<Scalar>*>(made.get());
+  }
+
+ private:
+  BandLayout layout_;
+  mutable std::mutex mutex_;
+  mutable std::array<std::shared_ptr<const void>, 2> made_;
+};
+
+}  // namespace chardiff::detail

@@ -1,0 +1,147 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "chardiff/fit/study.hpp"
+#include "chardiff/fit/sums.hpp"
+
+namespace chardiff::detail {
+
+/// The gradient of a loss on a fitted run's samples, in the weights of its table. Going back through a model
+/// call is the paper's A + J B: A is the part that does not pass through the model, and J B is one Jacobian
+/// product, the model's own or a finite difference. So it costs two short runs, and needs no autograd.
+template <class Scalar>
+class Adjoint {
+  static constexpr Index terms = FittedRow::terms;
+
+ public:
+  /// Makes the runs, and keeps what each row weighed.
+  Adjoint(const Model<Scalar>& model, const FittedTable& table, const Grid& grid, ConstView<Scalar> noise,
+          Index first)
+      : model_(model),
+        table_(table),
+        grid_(grid),
+        bands_(table.bands->in<Scalar>()),
+        first_(first),
+        rooms_(noise.rows(), noise.cols()),
+        terms_{{bands_, noise.rows()}},
+        states_{noise} {
+    rooms_.each(rows(), [&](Index i, auto& room) { terms_[0].begin(i, &states_[0](i, 0), room); });
+    table.has_start() ? TableRun<Scalar>::start(table, states_[0])
+                      : void(states_[0] *= static_cast<Scalar>(grid.start_scale));
+    TableRun<Scalar> run(table, noise);
+    for (int step = 0; step < grid.steps(); ++step) {
+      Batch<Scalar> x = states_.back();
+      estimates_.push_back(model.denoise(x, {grid.levels[step], first}));
+      run.step(x, estimates_.back().data(), grid.move(step));
+      terms_.push_back(run.terms());
+      states_.push_back(std::move(x));
+    }
+  }
+
+  [[nodiscard]] const Batch<Scalar>& samples() const { return states_.back(); }
+
+  /// Given the loss's gradient in each sample, its gradient in each weight, laid out as the table's rows.
+  std::vector<FittedRow> gradient(Batch<Scalar> pull) {
+    std::vector<FittedRow> result = table_.rows;
+    const Batch<Scalar> zero = Batch<Scalar>::Zero(rows(), pull.cols());
+    owed_pixels_ = zero;
+    owed_bands_ = {zero, zero};
+    for (int row = grid_.steps(); row >= (table_.has_start() ? 0 : 1); --row) {
+      const Index banded = bands_.count() * terms;
+      const bool through_model = row > (table_.has_start() ? 0 : 1);
+      Batch<double> each = Batch<double>::Zero(rows(), banded + Gates::features);
+      Batch<Scalar> on_estimate(rows(), pull.cols());
+      rooms_.each(rows(), [&](Index i, TransformRoom<Scalar>& room) {
+        std::vector<Scalar> coefficients(pull.cols());
+        bands_.project(&pull(i, 0), coefficients.data(), room);
+        add_band_products(bands_, terms_[row].coefficients(i), coefficients.data(), &each(i, 0));
+        if (row > 0) add_gate_products(row, i, &pull(i, 0), &each(i, banded));
+        if (through_model) pull_back(row, i, coefficients.data(), &pull(i, 0), &on_estimate(i, 0), room);
+      });
+      const Row means = column_means<double>(each);
+      std::copy_n(means.data(), banded, result[row].weights.begin());
+      std::copy_n(means.data() + banded, result[row].gates.weights.size(), result[row].gates.weights.begin());
+      if (!through_model) break;
+      // Each coordinate moves by 3% of the noise, which a network in half precision still resolves.
+      pull += model_.pullback(states_[row - 1], {grid_.levels[row - 1], first_}, estimates_[row - 1],
+                              on_estimate, 0.03 * std::sqrt(pull.cols()));
+    }
+    return result;
+  }
+
+ private:
+  [[nodiscard]] Index rows() const { return states_[0].rows(); }
+
+  void add_gate_products(int row, Index i, const Scalar* pull, double* totals) const {
+    for_gate_features(table_.rows[row].gates, bands_.layout(), terms_[row].pixels(i),
+                      [&](const Scratch<Scalar>& features, Index first, Index size) {
+                        for (Index k = 0; k < Gates::features; ++k)
+                          totals[k] += dot(features.at(k), pull + first, size);
+                      });
+  }
+
+  /// Takes the pull on the state that a row made, as pixels and as coefficients. Leaves in its place A, the
+  /// direct pull on the state before, and writes B, the pull on the estimate there.
+  void pull_back(int row, Index i, const Scalar* coefficients, Scalar* pull, Scalar* on_estimate,
+                 TransformRoom<Scalar>& room) {
+    const FittedRow& weights = table_.rows[row];
+    const Move move = grid_.move(row - 1);
+    // A change is 0, whatever the estimates, until there are two of them.
+    const Scalar changes = row > 1 ? 1 : 0;
+    const Scalar changed_before = row > 2 ? 1 : 0;
+    using Values = Pack<Scalar>;
+    for_channels<Scalar>(weights.gates, bands_.layout(), [&](const auto& kernel, Index first, Index size) {
+      for_packs(terms_[row].pixels(i), std::array{pull, on_estimate, &owed_pixels_(i, 0)}, first, size,
+                [&](const auto& in, auto& out) {
+                  typename GateKernel<Scalar>::All slopes;
+                  const auto all = kernel.template gates<true>(in, &slopes);
+                  const Values on_change =
+                      Values(changes) * out[0] *
+                      (kernel.weighed(all, 2) + kernel.template total<Gates::degrees>(slopes, in));
+                  out[1] =
+                      out[2] + on_change +
+                      out[0] * (Values(move.to.alpha) + kernel.template total<0, Gates::degrees>(slopes, in));
+                  out[2] = -on_change;
+                  out[0] *= Values(move.to.sigma) + kernel.carriers(in)[0] * kernel.weighed(all, 1);
+                });
+    });
+    const auto lift = [&](Scalar* onto, const auto& term) {
+      bands_.for_stretches([&](Index band, Index first, Index size) {
+        std::array<Scalar, terms> w;
+        std::copy_n(&weights.weights[band * terms], terms, w.begin());
+        for_lanes(size, [&, sum = room.spare()](Index j) { sum[first + j] = term(w, first + j); });
+      });
+      bands_.lift(room.spare(), onto, room);
+    };
+    lift(pull, [&](const auto& w, Index j) { return w[1] * coefficients[j]; });
+    lift(on_estimate,
+         [&, next = &owed_bands_[0](i, 0), later = &owed_bands_[1](i, 0)](const auto& w, Index j) {
+           const Scalar total = next[j] + (w[2] + changes * w[3]) * coefficients[j];
+           next[j] = later[j] + (changed_before * w[4] - changes * w[3]) * coefficients[j];
+           later[j] = -changed_before * w[4] * coefficients[j];
+           return total;
+         });
+    // So far `pull` is that on the noise, which is (x - alpha estimate) / sigma.
+    const Index size = bands_.dimension();
+    add_multiple(on_estimate, -move.from.alpha / move.from.sigma, pull, size);
+    Line<Scalar>(pull, size) *= static_cast<Scalar>(1 / move.from.sigma);
+  }
+
+  const Model<Scalar>& model_;
+  const FittedTable& table_;
+  const Grid& grid_;
+  const Bands<Scalar>& bands_;
+  Index first_;
+  Rooms<Scalar> rooms_;
+  std::vector<Terms<Scalar>> terms_;  // For each row.
+  std::vector<Batch<Scalar>> states_;
+  std::vector<Batch<Scalar>> estimates_;
+  // Pulls on the two estimates before the one in hand, from the later rows that weighed them.
+  Batch<Scalar> owed_pixels_;
+  std::array<Batch<Scalar>, 2> owed_bands_;
+};
+
+}  // namespace chardiff::detail

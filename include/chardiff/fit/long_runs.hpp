@@ -1,0 +1,144 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "chardiff/sample.hpp"
+#include "chardiff/solver/pndm.hpp"
+
+namespace chardiff::detail {
+
+/// The greatest sigma / alpha that a fit visits, for data of this spread. Starting lower would lose the
+/// data's mean, and dividing a noise prediction by a smaller alpha would magnify its error.
+inline double top_ratio(const ModelOptions& model, double spread) {
+  const bool divides = model.predicts == Prediction::noise || model.predicts == Prediction::score;
+  return std::min(model.schedule.ratio(model.schedule.last_time),
+                  (divides ? 160 : 1000) * std::max(1.0, spread));
+}
+
+inline double least_ratio(const ModelOptions& model) {
+  const Schedule& schedule = model.schedule;
+  return schedule.ratio(model.integer_time ? std::ceil(schedule.first_time) : schedule.first_time);
+}
+
+/// The run that stands for the model's own: iPNDM on levels that are even in atan(sqrt(sigma / alpha /
+/// spread)). They crowd where noise and data are of one size, and 24 of them are as exact as 48 of Karras's.
+inline Sampler long_sampler(const ModelOptions& model, int steps, double spread) {
+  const Schedule& schedule = model.schedule;
+  const double high = top_ratio(model, spread);
+  const double low = least_ratio(model);
+  if (model.integer_time)
+    steps = std::min(steps, static_cast<int>(schedule.time(high) - schedule.time(low) + 1.001));
+  const double centre = std::clamp(spread, low, high);
+  const auto angle = [&](double ratio) { return std::atan(std::sqrt(ratio / centre)); };
+  std::vector<double> ratios{high};
+  for (int i = 1; i < steps; ++i)
+    ratios.push_back(centre * std::pow(std::tan(std::lerp(angle(high), angle(low), i / (steps - 1.0))), 2));
+  ratios.push_back(0);
+  const Grid grid = Grid::from_ratios(schedule, ratios);
+  return {Pndm{}, model.integer_time ? grid.snapped() : grid};
+}
+
+/// Consecutive runs.
+struct Runs {
+  Index first;
+  Index count;
+
+  [[nodiscard]] Runs head(Index most) const { return {first, std::min(count, most)}; }
+};
+
+/// Long runs of a model, each from its own noise. Only the noise and the estimates of x0 are kept: the state
+/// at any level is a fixed sum of those.
+template <class Scalar>
+class LongRuns {
+ public:
+  /// The weights of such a sum: the noise's, then each estimate's.
+  using Weights = std::vector<double>;
+
+  LongRuns(const Model<Scalar>& model, const Sampler& sampler, Batch<Scalar> noise)
+      : grid_(sampler.grid), path_(steps(), steps()) {
+    parts_.reserve(steps() + 1);
+    parts_.push_back(std::move(noise));
+    const auto keep = [&](const Progress<Scalar>& progress) {
+      parts_.emplace_back(progress.clean);
+      return true;
+    };
+    (void)sample(model, sampler, {.start = parts_[0], .observer = keep});
+
+    // The solver is linear, so on unit estimates it gives their weights.
+    Stepper<Scalar> stepper(sampler);
+    Batch<Scalar> x = Batch<Scalar>::Zero(1, steps());
+    for (Index k = 0; k < steps(); ++k) {
+      const double alpha = stepper.prepare(x).alpha;
+      for (Index j = 0; j < steps(); ++j) path_(k, j) = x(0, j) / alpha;
+      Batch<Scalar> unit = Batch<Scalar>::Zero(1, steps());
+      unit(0, k) = 1;
+      stepper.advance(x, unit);
+    }
+  }
+
+  [[nodiscard]] const Grid& grid() const { return grid_; }
+  [[nodiscard]] int steps() const { return grid_.steps(); }
+  [[nodiscard]] ConstView<Scalar> noise(Runs runs) const { return part(0, runs); }
+  [[nodiscard]] ConstView<Scalar> samples(Runs runs) const { return part(steps(), runs); }
+
+  /// The noise, or the estimate of call `index - 1`.
+  [[nodiscard]] ConstView<Scalar> part(Index index, Runs runs) const {
+    return ConstView<Scalar>(parts_[index]).slice(runs.first, runs.count);
+  }
+
+  [[nodiscard]] Weights state_weights(const Level& level) const {
+    Weights weights(steps() + 1);
+    weights[0] = level.sigma * grid_.start_scale / grid_.levels[0].sigma;
+    if (level.sigma == 0) {
+      weights.back() = level.alpha;
+      return weights;
+    }
+    interpolate(level, [&](Index k, double share) {
+      add_multiple(&weights[1], level.alpha * share, &path_(k, 0), steps());
+    });
+    return weights;
+  }
+
+  [[nodiscard]] Weights estimate_weights(const Level& level) const {
+    Weights weights(steps() + 1);
+    interpolate(level, [&](Index k, double share) { weights[k + 1] = share; });
+    return weights;
+  }
+
+  /// Where the runs are at any level.
+  [[nodiscard]] Batch<Scalar> states(const Level& level, Runs runs) const {
+    const Weights weights = state_weights(level);
+    Batch<Scalar> x = Batch<Scalar>::Zero(runs.count, parts_[0].cols());
+    for_values(x.size(), 1, [&](Index first, Index size) {
+      for (Index k = 0; k <= steps(); ++k) {
+        if (weights[k] != 0) add_multiple(x.data() + first, weights[k], part(k, runs).data() + first, size);
+      }
+    });
+    return x;
+  }
+
+ private:
+  /// Cubic interpolation in log(sigma / alpha): calls `visit(k, share)` on the levels around this one.
+  template <class Visit>
+  void interpolate(const Level& level, const Visit& visit) const {
+    const auto node = [&](Index k) { return grid_.levels[k].lambda(); };
+    const double at = std::clamp(level.lambda(), node(0), node(steps() - 1));
+    const Index points = std::min(4, steps());
+    Index first = 0;
+    while (first + points < steps() && node(first + 2) < at) ++first;
+    for (Index k = first; k < first + points; ++k) {
+      double share = 1;
+      for (Index j = first; j < first + points; ++j)
+        share *= j == k ? 1 : (at - node(j)) / (node(k) - node(j));
+      visit(k, share);
+    }
+  }
+
+  Grid grid_;
+  std::vector<Batch<Scalar>> parts_;
+  Batch<double> path_;  // Row k: the estimates' weights in x / alpha at level k.
+};
+
+}  // namespace chardiff::detail

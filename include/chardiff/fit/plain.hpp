@@ -1,0 +1,120 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "chardiff/fit/levels.hpp"
+#include "chardiff/solver/catalogue.hpp"
+
+namespace chardiff::detail {
+
+/// A plain solver and grid, at any number of steps.
+struct Recipe {
+  const char* solver;
+  Spacing spacing = Spacing::quadratic;
+  double high = 1.6;  ///< A Karras grid's first level, in units of the data's spread, over the steps squared.
+  double low = 1;     ///< Its last, times the number of steps.
+  double loss = 0;
+};
+
+/// Finds the plain sampler that ends nearest the long runs, by a dozen trials.
+template <class Scalar>
+class PlainSearch {
+ public:
+  static constexpr int trials = 13;
+
+  /// With a grid, only the solver is sought.
+  PlainSearch(const Study<Scalar>& study, int steps, const std::optional<Grid>& grid, Runs runs)
+      : study_(study), steps_(steps), grid_(grid), runs_(runs) {
+    Recipe timed = tried({"unipc-2"});
+    std::vector<Recipe> leaders;
+    if (!grid) {
+      timed = better(timed, tried({"unipc-2", Spacing::trailing}));
+      Recipe karras = tried({"unipc-2", Spacing::karras});
+      for (const auto end : {&Recipe::high, &Recipe::low}) {
+        const Recipe middle = karras;
+        for (const double factor : {0.5, 2.0}) {
+          Recipe moved = middle;
+          moved.*end *= factor;
+          karras = better(karras, tried(moved));
+        }
+      }
+      leaders.push_back(karras);
+    }
+    leaders.push_back(timed);
+    for (Recipe leader : leaders) {
+      Recipe best = leader;
+      for (const char* solver : {"unipc-3", "ipndm", "ddim"}) {
+        leader.solver = solver;
+        best = better(best, tried(leader));
+      }
+      finalists_.push_back(best);
+    }
+    std::sort(finalists_.begin(), finalists_.end(),
+              [](const Recipe& a, const Recipe& b) { return a.loss < b.loss; });
+  }
+
+  [[nodiscard]] Sampler best() const { return sampler(finalists_[0], steps_); }
+
+  [[nodiscard]] std::string name() const {
+    const Recipe& recipe = finalists_[0];
+    return grid_ ? recipe.solver : text(recipe.solver, ", ", spacing_names().name(recipe.spacing));
+  }
+
+  /// How many plain calls reach this loss on the held-out runs, given what the best sampler has there. It is
+  /// interpolated from runs of two and four times the steps, and goes no further.
+  [[nodiscard]] double calls_to_reach(double wanted, double loss) const {
+    int steps = steps_;
+    for (; loss > wanted && steps < 4 * steps_ && 2 * steps < study_.long_runs.steps(); steps *= 2) {
+      // What leads at few steps often does not at more, where iPNDM comes into its own.
+      std::vector<Recipe> recipes = finalists_;
+      for (Recipe recipe : finalists_) {
+        if (std::exchange(recipe.solver, "ipndm") != std::string("ipndm")) recipes.push_back(recipe);
+      }
+      Recipe leader{"", {}, 0, 0, std::numeric_limits<double>::infinity()};
+      for (Recipe recipe : recipes) {
+        recipe.loss = study_.loss(sampler(recipe, 2 * steps), runs_.head(divide_up(runs_.count, 2)));
+        leader = better(leader, recipe);
+      }
+      const double more = study_.loss(sampler(leader, 2 * steps), study_.held_out);
+      if (more <= wanted) return steps * std::pow(2, std::log(loss / wanted) / std::log(loss / more));
+      loss = more;
+    }
+    return steps;
+  }
+
+ private:
+  static Recipe better(const Recipe& a, const Recipe& b) { return b.loss < a.loss ? b : a; }
+
+  [[nodiscard]] Sampler sampler(const Recipe& recipe, int steps) const {
+    const Solver solver = make_solver(recipe.solver);
+    if (grid_ && steps == steps_) return {solver, *grid_};
+    if (recipe.spacing == Spacing::karras)
+      return {solver, karras_grid(study_.model.options(), study_.spread, steps, recipe.high * steps * steps,
+                                  recipe.low / steps)};
+    const ModelOptions& model = study_.model.options();
+    const bool whole = study_.long_runs.grid().levels[0].time == model.schedule.last_time ||
+                       (model.predicts != Prediction::noise && model.predicts != Prediction::score);
+    const std::optional<double> high =
+        whole ? std::nullopt : std::optional(study_.long_runs.grid().levels[0].ratio());
+    return fit_to(
+        study_.model,
+        {solver, make_grid(model.schedule, {.steps = steps, .spacing = recipe.spacing, .sigma_max = high})});
+  }
+
+  [[nodiscard]] Recipe tried(Recipe recipe) const {
+    recipe.loss = study_.loss(sampler(recipe, steps_), runs_);
+    return recipe;
+  }
+
+  const Study<Scalar>& study_;
+  int steps_;
+  std::optional<Grid> grid_;
+  Runs runs_;
+  std::vector<Recipe> finalists_;  // The best on each kind of grid, best first.
+};
+
+}  // namespace chardiff::detail

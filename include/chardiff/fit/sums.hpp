@@ -1,0 +1,75 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "chardiff/band/terms.hpp"
+#include "chardiff/core/moments.hpp"
+
+// The sums of products that regression and gradients need, of one sample at a time.
+namespace chardiff::detail {
+
+/// totals += for each band, the product of each of `lines` with `other`.
+template <class Scalar, class Lines>
+void add_band_products(const Bands<Scalar>& bands, const Lines& lines, const Scalar* other, double* totals) {
+  for (Index band = 0; band < bands.count(); ++band) {
+    for (const Scalar* line : lines) {
+      for_tiles(bands.size(band), 4096, [&](Index from, Index size) {
+        *totals += dot(line + bands.first(band) + from, other + bands.first(band) + from, size);
+      });
+      ++totals;
+    }
+  }
+}
+
+/// For each band, the Gram matrix of some lines, summed over samples. `lines(sample, room)` gives their
+/// coefficients.
+template <class Scalar, class Lines>
+std::vector<Batch<double>> band_grams(const Bands<Scalar>& bands, Index samples, Index count,
+                                      const Lines& lines) {
+  const Index row = bands.count() * count;
+  const std::vector<double> totals =
+      sum_parts(samples, 1, count * row, [&](Index first, Index size, double* sums) {
+        for (Index i = first; i < first + size; ++i) {
+          lines(i, [&](const auto& all) {
+            for (Index k = 0; k < count; ++k) add_band_products(bands, all, all[k], sums + k * row);
+          });
+        }
+      });
+  std::vector<Batch<double>> grams(bands.count(), Batch<double>(count, count));
+  for (Index band = 0; band < bands.count(); ++band) {
+    for (Index k = 0; k < count; ++k) std::copy_n(&totals[k * row + band * count], count, &grams[band](k, 0));
+  }
+  return grams;
+}
+
+/// Calls `visit(features, first, size)` on tiles of a sample, with one of the gates' features in each row.
+/// Only every `stride`-th tile is visited, counting from `phase`.
+template <class Scalar, class Visit>
+void for_gate_features(const Gates& gates, const BandLayout& layout, const GateInputs<Scalar>& in,
+                       const Visit& visit, Index stride = 1, Index phase = 0) {
+  constexpr Index tile = 256;
+  const Index pixels = layout.volume.pixels();
+  const Index dimension = layout.volume.dimension();
+  Scratch<Scalar> features(Gates::features, tile + lanes<Scalar>);
+  for (Index first = phase % stride * tile; first < dimension; first += stride * tile) {
+    const Index end = std::min(dimension, first + tile);
+    for (Index at = first, size = 0; at < end; at += size) {
+      size = std::min(end - at, pixels - at % pixels);
+      const GateKernel<Scalar> kernel(gates, layout, at / pixels);
+      Index column = at - first;
+      for_packs(in, std::array<Scalar*, 0>{}, at, size, [&](const auto& values, auto& /*none*/) {
+        const auto all = kernel.gates(values);
+        const auto carriers = kernel.carriers(values);
+#pragma GCC unroll 30
+        for (Index k = 0; k < Gates::features; ++k)
+          store(features.at(k, column), carriers[k / Gates::count] * all[k % Gates::count]);
+        column += lanes<Scalar>;
+      });
+    }
+    visit(features, first, end - first);
+  }
+}
+
+}  // namespace chardiff::detail
