@@ -1,5 +1,5 @@
 // Quality on the Fashion model: bench-images solvers|rivals TRAIN.npy TEST.npy SEEDS
-// Prints one JSON object for each run. benchmarks/quality.py prepares the data, and makes tables and plots.
+// Prints one JSON object for each run. benchmarks/maps.py prepares the data, and makes tables and plots.
 
 #include <iostream>
 #include <map>

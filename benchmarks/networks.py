@@ -88,7 +88,9 @@ def graph(name: str) -> Function:
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(FASHION / name, options)
     names = [port.name for port in session.get_inputs()]
-    return in_chunks(lambda *arrays: session.run(None, dict(zip(names, arrays, strict=False)))[0], 16, POOL.map)
+    return in_chunks(
+        lambda *arrays: session.run(None, dict(zip(names, arrays, strict=False)))[0], 16, POOL.map
+    )
 
 
 def fashion(guidance: float | None) -> Network:
@@ -132,4 +134,6 @@ def cifar(work: Path) -> Network:
         "Inception": on_arrays("inception", lambda x: inception(for_imagenet(x, 299).bfloat16())),
         "DINOv2": on_arrays("dino", lambda x: dino(for_imagenet(x, 224).bfloat16()).pooler_output),
     }
-    return Network("CIFAR-10", (3, 32, 32), "noise", on_arrays("unet", predict), lambda: predict, judges, slow=True)
+    return Network(
+        "CIFAR-10", (3, 32, 32), "noise", on_arrays("unet", predict), lambda: predict, judges, slow=True
+    )

@@ -20,7 +20,9 @@ LONG_RUNS, BATCH = 128, 8
 class TrainedSolver:
     """Each state x / alpha is a weighted sum of a constant for each channel, the noise, and the estimates."""
 
-    def __init__(self, network: Network, labels: Sequence[int], ratios: list[float], evaluations: int) -> None:
+    def __init__(
+        self, network: Network, labels: Sequence[int], ratios: list[float], evaluations: int
+    ) -> None:
         self.network, self.module = network, network.module()
         self.log_ratios = torch.tensor(ratios).log().requires_grad_()
         self.weights: list[torch.Tensor] = []
@@ -32,15 +34,21 @@ class TrainedSolver:
         with torch.no_grad():
             self.run(noise, given, states)
         each = evaluations // (1 if network.guidance in (None, 1) else 2)
-        self.train(noise, given, states[-1], (each - LONG_RUNS * (calls + len(ratios))) // (2 * len(ratios) * BATCH))
+        self.train(
+            noise, given, states[-1], (each - LONG_RUNS * (calls + len(ratios))) // (2 * len(ratios) * BATCH)
+        )
 
-    def long_runs(self, noise: torch.Tensor, labels: Sequence[int], ratios: list[float]) -> tuple[list[torch.Tensor], int]:
+    def long_runs(
+        self, noise: torch.Tensor, labels: Sequence[int], ratios: list[float]
+    ) -> tuple[list[torch.Tensor], int]:
         """The states at the given levels and the samples, from four steps between each two levels."""
         ends = [max(1000 if self.network.predicts == "flow" else 157, 1.01 * ratios[0]), *ratios, 0.01]
         fine = [r for high, low in pairwise(ends) for r in np.geomspace(high, low, 4, endpoint=False)]
         seen: list[chardiff.Progress] = []
         grid = chardiff.Grid.from_ratios(self.network.schedule, [*fine, 0.01, 0])
-        chardiff.sample(self.network.model(labels), start=noise, solver="unipc-3", grid=grid, observer=seen.append)
+        chardiff.sample(
+            self.network.model(labels), start=noise, solver="unipc-3", grid=grid, observer=seen.append
+        )
         return [torch.tensor(at.x / at.level.alpha) for at in (*seen[3:-2:4], seen[-1])], grid.steps
 
     def denoise(self, y: torch.Tensor, log_ratio: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -57,7 +65,9 @@ class TrainedSolver:
         clean: torch.Tensor = alpha * ((alpha if network.predicts == "v" else 1) * y - ratio * output)
         return clean
 
-    def run(self, noise: torch.Tensor, labels: torch.Tensor, targets: list[torch.Tensor] | None = None) -> torch.Tensor:
+    def run(
+        self, noise: torch.Tensor, labels: torch.Tensor, targets: list[torch.Tensor] | None = None
+    ) -> torch.Tensor:
         """With targets, each row is first fitted to its own."""
         terms = [*(one[:, None, None].expand_as(noise) for one in torch.eye(noise.shape[1])), noise]
         for i in range(len(self.log_ratios) + 1):
@@ -78,16 +88,22 @@ class TrainedSolver:
 
     def train(self, noise: torch.Tensor, labels: torch.Tensor, samples: torch.Tensor, rounds: int) -> None:
         """The loss is in a ResNet's features at unit length, as LPIPS is, with square error beside it."""
-        resnet = timm.create_model("resnet18.a1_in1k", pretrained=True, features_only=True, out_indices=[0, 1, 2])
+        resnet = timm.create_model(
+            "resnet18.a1_in1k", pretrained=True, features_only=True, out_indices=[0, 1, 2]
+        )
         resnet.eval().requires_grad_(False)
         parameters = [*self.weights, self.log_ratios]
-        optimiser = torch.optim.Adam([{"params": self.weights, "lr": 0.03}, {"params": [self.log_ratios], "lr": 0.005}])
+        optimiser = torch.optim.Adam(
+            [{"params": self.weights, "lr": 0.03}, {"params": [self.log_ratios], "lr": 0.005}]
+        )
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, rounds)
         for rows in torch.randint(LONG_RUNS, (rounds, BATCH)):
             x = self.run(noise[rows], labels[rows])
             pairs = zip(*(resnet(for_imagenet(each, 64)) for each in (x, samples[rows])), strict=True)
             unit = torch.nn.functional.normalize
-            loss = (x - samples[rows]).square().mean() + sum((unit(a) - unit(b)).square().sum(1).mean() for a, b in pairs)
+            loss = (x - samples[rows]).square().mean() + sum(
+                (unit(a) - unit(b)).square().sum(1).mean() for a, b in pairs
+            )
             optimiser.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(parameters, 1)

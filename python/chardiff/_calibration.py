@@ -87,8 +87,8 @@ def calibrate(
 ) -> Calibration:
     """Fits a solver of this many steps to long runs of the model, and checks it on runs that it did not see.
 
-    With a sketch or a named solver, and for short vectors under one condition, it fits maps instead: they move
-    each step's batch onto the data's distribution, or onto that of the model's long run.
+    With a sketch or a named solver, and for short vectors under one condition, it fits maps instead. They
+    move each step's batch onto the data's distribution, or onto that of the model's long run.
 
     Args:
         sketch: Of the data.

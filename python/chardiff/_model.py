@@ -63,7 +63,14 @@ class Model:
             raise TypeError(f"predict must be callable, got {type(predict).__name__}")
         sides = tuple(_arrays.whole(side, "each side of shape", 1) for side in np.atleast_1d(shape).tolist())
         options = ModelOptions(
-            sides, predicts, schedule or Schedule.discrete(), id, condition, integer_time, learned_variance, _arrays.whole(conditions, "conditions", bits=31)
+            sides,
+            predicts,
+            schedule or Schedule.discrete(),
+            id,
+            condition,
+            integer_time,
+            learned_variance,
+            _arrays.whole(conditions, "conditions", bits=31),
         )
         caller = _Caller(sides, _arrays.precision(dtype), device)
         most = None if batch is None else _arrays.whole(batch, "batch", 1)

@@ -136,7 +136,8 @@ def test_without_its_maps_the_wrapper_is_the_scheduler(name, sketch, monkeypatch
 def test_a_pixel_pipeline_gives_better_samples_without_data(kind, choose):
     unet, scheduler = ExactUNet(), diffusers.DDIMScheduler()
     wrapped = calibrate(unet, scheduler, 4, choose=choose)
-    assert wrapped.calibration.has_clusters == choose
+    assert (wrapped.calibration.solver.name == "fitted") == choose
+    assert len(wrapped.timesteps) == 4
     assert error(run_pixels(kind, unet, wrapped, 4)) < 0.5 * error(run_pixels(kind, unet, scheduler, 4))
 
 

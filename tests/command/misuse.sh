@@ -56,8 +56,8 @@ patched calibration long-header 2 '\xff\xff\xff'
 refused "header claims" "${draw[@]}" --count 1 --calibration long-header
 patched calibration flipped 5000 'flip'
 refused "checksum" "${draw[@]}" --count 1 --calibration flipped
-patched calibration newer $(($(grep -abo '"version":"1"' calibration | cut -d: -f1) + 11)) 2
-refused "format version is 2" "${draw[@]}" --count 1 --calibration newer
+patched calibration newer $(($(grep -abo '"version":"2"' calibration | cut -d: -f1) + 11)) 3
+refused "format version is 3" "${draw[@]}" --count 1 --calibration newer
 refused "this is a chardiff sketch" "${draw[@]}" --count 1 --calibration sketch
 
 # A limit on file size stands in for a full disk.

@@ -29,6 +29,12 @@ replay one-calibration
 replay two-calibration
 check close 1e-4 one-calibration.npy two-calibration.npy
 
+both fitted calibrate --model "$plane" --steps 4 --count 65
+check [ "$(field solver)" = '"fitted"' ]
+replay one-fitted
+replay two-fitted
+check close 1e-4 one-fitted.npy two-fitted.npy
+
 both sketch sketch one-data.npy
 for sketch in one-sketch two-sketch; do
   ok calibrate "${coarse[@]}" --count 1024 --sketch $sketch --out from-$sketch

@@ -65,4 +65,12 @@ refused "another grid" "${replay[@]}" --model "$plane" --steps 6
 echo '{"_class_name": "DDIMScheduler", "clip_sample": false, "beta_end": 0.03}' >steeper.json
 refused "another schedule" "${replay[@]}" --model "$plane" --config steeper.json
 
+# A solver is fitted unless one is named, and a config names none.
+ok calibrate --model "$plane" --config ddim.json --steps 4 --count 64 --out fitted
+check [ "$(field solver) $(field kept) $(field model_calls)" = '"fitted" "fitted solver" 4' ]
+check below "$(field error_after)" "$(field error_before)"
+check below 4 "$(field worth_plain_calls)"
+ok sample --model "$plane" --config ddim.json --calibration fitted --count 8 --out a.npy
+refused "another solver" sample --model "$plane" --calibration fitted --solver ddim --count 1 --out none.npy
+
 finish

@@ -50,6 +50,11 @@ inline void use_calibration(const io::Path& path) {
   Batch<float> x = Noise{1}.batch<float>(3, calibration.model.shape.dimension());
   calibration.start(x);
   for (int step = 0; step < calibration.sampler.grid.steps(); ++step) calibration.apply(x, step);
+  if (calibration.sampler.solver.table() == nullptr) return;
+  for (Stepper<float> stepper(calibration.sampler); !stepper.done();) {
+    stepper.prepare(x);
+    stepper.advance(x, Batch<float>(x));
+  }
 }
 
 /// Gives a file, which holds these bytes, to the reader that it looks meant for. Any failure but an Error is

@@ -32,6 +32,25 @@ inline Model<float> image_model() {
           {{1, 8, 8}, Prediction::clean, Schedule::vp(), "unit normal"}};
 }
 
+/// Each value leans on its neighbour, so that the bands differ.
+inline Model<float> video_model(const std::string& label) {
+  const auto predict = [](ConstView<float> x, const Level& level, View<float> out) {
+    const double gain = level.alpha / (0.5 * level.alpha * level.alpha + level.sigma * level.sigma);
+    for (Index i = 0; i < x.rows(); ++i) {
+      for (Index j = 0; j < x.cols(); ++j) {
+        const double around = x(i, (j + 1) % x.cols()) + x(i, (j + x.cols() - 1) % x.cols());
+        out(i, j) = static_cast<float>(std::tanh(gain * (0.3 * x(i, j) + 0.1 * around) + 0.2));
+      }
+    }
+  };
+  return {predict,
+          {.shape = {2, 3, 4, 7},
+           .predicts = Prediction::clean,
+           .schedule = Schedule::vp(),
+           .condition = label + "; guided",
+           .mixed = {label}}};
+}
+
 inline Batch<float> start(Index dimension) {
   return Batch<float>::NullaryExpr(8, dimension, [=](Index i, Index j) {
     return static_cast<float>(1.5 * std::sin(std::pow(static_cast<double>(i * dimension + j), 2)));

@@ -39,9 +39,18 @@ inline std::vector<Index> deal_conditions(Index conditions, Runs fitting, Runs h
 template <class Scalar>
 Batch<Scalar> glimpse(Meter<Scalar>& meter, Index count, std::uint64_t seed) {
   constexpr Index runs = 6;
-  const Sampler rough{UniPc{}, long_sampler(meter.model().options(), 6, 1).grid};
-  meter.begin("first look", runs * rough.grid.steps());
-  return sample(meter.model(), rough, {.count = runs, .seed = seed, .first = count - runs}).samples;
+  Batch<Scalar> x;
+  // The grid needs the scale that is being sought, so a guess that was far out is improved.
+  double guess = 1;
+  for (int look = 0; look < 4; ++look) {
+    const Sampler rough{UniPc{}, long_sampler(meter.model().options(), 6, guess).grid};
+    meter.begin("first look", runs * rough.grid.steps());
+    x = sample(meter.model(), rough, {.count = runs, .seed = seed, .first = count - runs}).samples;
+    const double found = spread_of<Scalar>(x);
+    if (found > guess / 8 && found < 2 * guess) break;  // So few steps lose variance.
+    guess = found;
+  }
+  return x;
 }
 
 /// Estimates of x0 at high noise, under the fitting runs' conditions but from other noise. They vary along

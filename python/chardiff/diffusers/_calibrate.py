@@ -41,7 +41,7 @@ def calibrate(
     Args:
         unet: Called as `unet(x, timestep, **inputs)`, on its own device and in its own dtype.
         sketch: Of the training data, or of its latents. By default, of a long run of the UNet itself.
-        choose: Take only the schedule from `scheduler`, and choose the rest. With no sketch, that fits a solver.
+        choose: Take only the schedule from `scheduler`, and choose the rest: with no sketch, a fitted solver.
         eta: DDIM's.
         shape: Of one sample. By default from the UNet's config.
         inputs: Further arguments of the UNet. Samples take the rows of each tensor in turn, over and over.

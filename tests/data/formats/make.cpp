@@ -1,7 +1,8 @@
-// Writes the stored files of the current format version, once, when that version is new:
+// Writes the stored files of each format's current version, once, when that version is new:
 //   cmake --build build --target make-formats && build/bin/make-formats
 
 #include <iostream>
+#include <optional>
 
 #include "chardiff/calibrate/calibrate.hpp"
 #include "chardiff/io/calibration.hpp"
@@ -13,20 +14,30 @@ namespace {
 using namespace chardiff;
 namespace formats = testing::formats;
 
-void store(const std::string& kind, Sketch<float> sketch, const Model<float>& model, const Request& request) {
-  const std::string prefix = text(CHARDIFF_SOURCE_DIR "/tests/data/formats/v", io::format_version, '-', kind);
-  require(!std::filesystem::exists(prefix + "-sketch.safetensors"), "the files of version ",
-          io::format_version, " exist, and are never written again");
-  const Calibration<float> calibration = calibrate(model, request, sketch, {.count = 512});
+/// The path of a file of a format's current version. Nothing if it exists, as it is never written again.
+std::optional<std::string> wanted(const io::Format& format, const std::string& name) {
+  const std::string path = text(CHARDIFF_SOURCE_DIR "/tests/data/formats/v", format.version, '-', name);
+  return std::filesystem::exists(path) ? std::nullopt : std::optional(path);
+}
+
+void store(const std::string& kind, Sketch<float> sketch) {
+  const auto path = wanted(io::sketch_format(), kind + "-sketch.safetensors");
+  if (!path) return;
   // A few rows show the layout as well as many.
   sketch.held_out.conservativeResize(32, Eigen::NoChange);
   sketch.frequencies.conservativeResize(16, Eigen::NoChange);
   sketch.chf.conservativeResize(16);
-  io::write_sketch(prefix + "-sketch.safetensors", sketch);
-  io::write_calibration(prefix + "-calibration.safetensors", calibration);
-  io::write_npy(prefix + "-readings.npy", formats::readings(sketch));
+  io::write_sketch(*path, sketch);
+  io::write_npy(wanted(io::sketch_format(), kind + "-readings.npy").value_or(""), formats::readings(sketch));
+}
+
+void store(const std::string& kind, const Model<float>& model, const Calibration<float>& calibration) {
+  const auto path = wanted(io::calibration_format(), kind + "-calibration.safetensors");
+  if (!path) return;
+  io::write_calibration(*path, calibration);
   const Batch<float> start = formats::start(model.dimension());
-  io::write_npy(prefix + "-samples.npy", sample(model, calibration, {.start = start}).samples);
+  io::write_npy(wanted(io::calibration_format(), kind + "-samples.npy").value_or(""),
+                sample(model, calibration, {.start = start}).samples);
 }
 
 /// A sketch of noisy discs, cut down to one frame of each kind and one sweep of texture.
@@ -47,12 +58,13 @@ Sketch<float> image_sketch() {
 }  // namespace
 
 int main() try {
-  const Model<float> model = formats::vector_model();
   const Batch<float> points =
       io::read_mixture<float>(CHARDIFF_SOURCE_DIR "/examples/models/plane.json").draw(1024);
-  store("vector", make_sketch(points, {}, {.condition = "café"}), model,
-        Sampler{UniPc{.points = 3}, make_grid(model.schedule(), {.steps = 4})});
-  store("image", image_sketch(), formats::image_model(), 2);
+  store("vector", make_sketch(points, {}, {.condition = "café"}));
+  store("image", image_sketch());
+  // Maps are laid out as in version 1, whose files stand for them.
+  const Model<float> model = formats::video_model("label=a1");
+  store("fitted", model, calibrate(model, 4, {.count = 32}));
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

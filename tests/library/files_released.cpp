@@ -5,12 +5,12 @@
 
 // Users are promised that these files open in every later release. If a test here fails, fix the code: never
 // write the files again.
-namespace files_version_1_tests {
+namespace files_released_tests {
 
 using namespace chardiff;
 namespace formats = testing::formats;
 
-io::Path stored(const std::string& name) { return testing::source_path("tests/data/formats/v1-" + name); }
+io::Path stored(const std::string& name) { return testing::source_path("tests/data/formats/" + name); }
 
 std::string contents(const io::Path& path) {
   io::InputFile file(path);
@@ -26,39 +26,53 @@ void check_against(const Batch<float>& values, const std::string& name) {
 TEST_CASE("Version 1 sketches mean what they meant") {
   const std::string kind = GENERATE("vector", "image");
   INFO(kind);
-  const auto sketch = io::read_sketch<float>(stored(kind + "-sketch.safetensors"));
+  const auto sketch = io::read_sketch<float>(stored("v1-" + kind + "-sketch.safetensors"));
   CHECK(sketch.count == 768);
   CHECK(sketch.condition == (kind == "vector" ? "café" : ""));
   CHECK(sketch.texture.empty() == (kind == "vector"));
-  check_against(formats::readings(sketch), kind + "-readings.npy");
+  check_against(formats::readings(sketch), "v1-" + kind + "-readings.npy");
 }
 
 TEST_CASE("Version 1 calibrations give the samples that they gave") {
   const std::string kind = GENERATE("vector", "image");
   INFO(kind);
-  const auto calibration = io::read_calibration<float>(stored(kind + "-calibration.safetensors"));
+  const auto calibration = io::read_calibration<float>(stored("v1-" + kind + "-calibration.safetensors"));
   CHECK(calibration.clusters.has_value() == (kind == "image"));
   CHECK(calibration.corrections.back().texture.empty() == (kind == "vector"));
   const Model<float> model = kind == "vector" ? formats::vector_model() : formats::image_model();
   const Batch<float> start = formats::start(model.dimension());
-  check_against(sample(model, calibration, {.start = start}).samples, kind + "-samples.npy");
+  check_against(sample(model, calibration, {.start = start}).samples, "v1-" + kind + "-samples.npy");
+}
+
+TEST_CASE("Version 2 calibrations give the samples that they gave") {
+  const auto calibration = io::read_calibration<float>(stored("v2-fitted-calibration.safetensors"));
+  CHECK(calibration.model.mixed == std::vector<std::string>{"label=a1"});
+  const Model<float> model = formats::video_model("label=7");
+  const Batch<float> start = formats::start(model.dimension());
+  check_against(sample(model, calibration, {.start = start}).samples, "v2-fitted-samples.npy");
 }
 
 TEST_CASE("Sketches and calibrations lose nothing on the way through float or double") {
   const testing::TemporaryFolder folder;
   const std::string kind = GENERATE("vector", "image");
   INFO(kind);
-  const io::Path sketch = stored(kind + "-sketch.safetensors");
+  const io::Path sketch = stored("v1-" + kind + "-sketch.safetensors");
   io::write_sketch(folder / "double", io::read_sketch<double>(sketch));
   io::write_sketch(folder / "float", io::read_sketch<float>(folder / "double"));
   CHECK(contents(folder / "double").size() > contents(sketch).size());
   CHECK((contents(folder / "float") == contents(sketch)));
 
-  const io::Path calibration = stored(kind + "-calibration.safetensors");
+  const io::Path calibration = stored("v1-" + kind + "-calibration.safetensors");
   io::write_calibration(folder / "double", io::read_calibration<double>(calibration));
   io::write_calibration(folder / "float", io::read_calibration<float>(folder / "double"));
   CHECK(contents(folder / "double").size() > contents(calibration).size());
-  CHECK((contents(folder / "float") == contents(calibration)));
+  // Written again it has today's version, so it is compared tensor by tensor.
+  io::TensorReader before(calibration);
+  io::TensorReader after(folder / "float");
+  for (const std::string& name : before.names())
+    CHECK(same_values(before.matrix<double>(name), after.matrix<double>(name)));
+  for (const auto& [key, value] : before.metadata())
+    CHECK((after.get(key) == value || key == "version" || key == "checksum"));
 }
 
-}  // namespace files_version_1_tests
+}  // namespace files_released_tests

@@ -1,0 +1,200 @@
+#include <map>
+#include <set>
+
+#include "chardiff/io/calibration.hpp"
+#include "support/fields.hpp"
+#include "support/quality.hpp"
+
+// What users are promised of `calibrate(model, steps)`.
+namespace fitted_calibration_tests {
+
+using namespace chardiff;
+using testing::relative_error;
+using testing::two_tones;
+
+/// The square errors of a calibration and of the default sampler, against an exact run from fresh noise.
+template <class Scalar>
+std::pair<double, double> errors(const Model<Scalar>& model, const Calibration<Scalar>& calibration) {
+  const SampleOptions<Scalar> fresh{.count = 12, .seed = 9};
+  const Batch<Scalar> truth = sample(model, detail::long_run(model.options(), 150), fresh).samples;
+  const Sampler plain = testing::sampler("unipc-2", calibration.sampler.grid.steps(), model.schedule());
+  return {(sample(model, calibration, fresh).samples - truth).squaredNorm(),
+          (sample(model, plain, fresh).samples - truth).squaredNorm()};
+}
+
+TEST_CASE("The fitted solver gains on every schedule, prediction type and shape", "[quality]") {
+  const std::vector<ModelOptions> models{
+      {{1, 9, 11}, Prediction::noise, Schedule::discrete()},
+      {{5, 24}, Prediction::v, Schedule::discrete({.betas = Betas::cosine})},
+      {{3, 6, 6}, Prediction::v, Schedule::discrete({.zero_terminal_snr = true})},
+      {{2, 3, 4, 5}, Prediction::flow, Schedule::flow(1000)},
+      {{150}, Prediction::score, Schedule::sub_vp()},
+      {{16, 3, 3}, Prediction::clean, Schedule::ve()},
+      {.shape = {1, 140}, .integer_time = true}};
+  for (const ModelOptions& options : models) {
+    for (const int steps : {2, 4, 7}) {
+      CAPTURE(options.shape, steps);
+      const Model<float> model = two_tones<float>(options);
+      const auto calibration = calibrate(model, steps, {.count = 32});
+      CHECK(calibration.validation.kept == Verdict::fitted);
+      CHECK(calibration.validation.worth > steps);
+      CHECK(sample(model, calibration, {.count = 1}).model_calls == steps);
+      const auto [ours, plain] = errors(model, calibration);
+      CHECK(ours < 0.3 * plain);
+    }
+  }
+}
+
+TEST_CASE("The fit is as good whatever the data's scale", "[quality]") {
+  const auto error = [](double scale) {
+    const Model<double> model =
+        two_tones<double>({{1, 8, 8}, Prediction::clean, Schedule::ve(0.002 * scale, 80 * scale)}, scale);
+    return errors(model, calibrate(model, 3, {.count = 32})).first / (scale * scale);
+  };
+  for (const double scale : {0.001, 0.1, 10.0, 1000.0}) CHECK(error(scale) < 1.5 * error(1));
+}
+
+TEST_CASE("New prompts get their own mean and the right spread in four calls", "[quality]") {
+  for (const Shape& shape : {Shape{4, 8, 8}, Shape{16, 7}, Shape{8}}) {
+    for (const Index prompts : {4, 16, 256}) {
+      CAPTURE(shape, prompts);
+      const ModelOptions options{.shape = shape, .conditions = prompts == 16 ? prompts : 0};
+      const auto calibration =
+          calibrate(testing::prompted(options, prompts), 4, {.count = shape.size() > 1 ? 32 : 0});
+      const Batch<float> x =
+          sample(testing::prompted(options, 500, 300), calibration, {.count = 500}).samples;
+      const auto mean = [](Index i, Index j) { return static_cast<float>(testing::prompt_mean(300 + i, j)); };
+      const Batch<float> about = x - Batch<float>::NullaryExpr(x.rows(), x.cols(), mean);
+      CHECK(std::abs(about.norm() / std::sqrt(about.size()) / 0.3 - 1) < 0.05);
+    }
+  }
+}
+
+TEST_CASE("Some conditions are held out of the fit, and its cost is counted") {
+  const Model<float> inner =
+      testing::prompted({.shape = {1, 4, 4}, .predicts = Prediction::clean, .conditions = 10}, 10);
+  std::map<std::string, std::set<Index>> seen;
+  Index rows = 0;
+  Index largest = 0;
+  const Model<float> model(
+      [&](ConstView<float> x, const Query& query) {
+        rows += x.rows();
+        largest = std::max(largest, x.rows());
+        for (Index i = query.first; i < query.first + x.rows(); ++i)
+          seen[i < 32 ? "fitted" : "held out"].insert(query.condition(i));
+        return inner.denoise(x, Query(query, query.first));
+      },
+      inner.options());
+  const auto calibration = calibrate(model, 3, {.count = 40, .batch = 7});
+  CHECK(calibration.model_evaluations == rows);
+  CHECK(largest == 7);
+  CHECK(seen["fitted"].size() == 8);
+  seen["fitted"].merge(seen["held out"]);
+  CHECK(seen["fitted"].size() == 10);
+}
+
+TEST_CASE("A fitted run is the same in any loop, batch, precision and thread count, and from a file") {
+  const ModelOptions options{.shape = {3, 5, 6}, .schedule = Schedule::ve()};
+  const Model<float> model = two_tones<float>(options);
+  const Calibration<float> calibration = calibrate(model, 4, {.count = 16});
+  REQUIRE(calibration.sampler.solver.name() == "fitted");
+  const Batch<float> noise = Noise{4}.batch<float>(7, model.dimension());
+  const Batch<float> all = sample(model, calibration, {.start = noise}).samples;
+  CHECK(relative_error(sample(model, calibration, {.start = noise.row(5)}).samples, all.row(5)) < 1e-6);
+
+  Batch<float> x = noise;
+  Stepper<float> stepper(calibration.sampler);
+  calibration.start(x);
+  while (!stepper.done()) {
+    const int step = stepper.step_index();
+    if (stepper.advance(x, model.denoise(x, stepper.prepare(x)))) calibration.apply(x, step);
+  }
+  CHECK(x == all);
+
+  const int threads = thread_count();
+  set_thread_count(threads + 1);
+  CHECK(calibrate(model, 4, {.count = 16}).sampler.solver == calibration.sampler.solver);
+  set_thread_count(threads);
+
+  const testing::TemporaryFolder folder;
+  io::write_calibration(folder / "file", calibration);
+  const Calibration<double> read = io::read_calibration<double>(folder / "file");
+  CHECK(read.sampler.solver == calibration.sampler.solver);
+  CHECK(read.validation.worth == calibration.validation.worth);
+  const Batch<double> wide = noise.cast<double>();
+  CHECK(relative_error(sample(two_tones<double>(options), read, {.start = wide}).samples,
+                       all.cast<double>()) < 1e-4);
+}
+
+TEST_CASE("A named grid is kept, and the start can be left alone") {
+  const Model<float> model = two_tones<float>({{1, 8, 8}, Prediction::flow, Schedule::flow()});
+  Request request(4);
+  request.grid = make_grid(model.schedule(), {.steps = 4, .spacing = Spacing::trailing});
+  for (const Request& asked : {request, Request(4)}) {
+    const auto calibration = calibrate(model, asked, {.count = 16, .start = false});
+    CHECK((calibration.sampler.grid == request.grid) == asked.grid.has_value());
+    Batch<float> x = Batch<float>::Ones(1, 64);
+    calibration.start(x);
+    CHECK(x == Batch<float>::Ones(1, 64));
+    const auto [ours, plain] = errors(model, calibration);
+    CHECK(ours < 0.3 * plain);
+  }
+}
+
+TEST_CASE("Constant data, one step and very many steps give sound calibrations") {
+  const Model<float> constant =
+      testing::elementwise<float>({.shape = {2, 4, 4}, .predicts = Prediction::clean},
+                                  [](double, double, Index, Index j) { return j < 16 ? 50 : 0; });
+  const Batch<float> x = sample(constant, calibrate(constant, 3, {.count = 8}), {.count = 2}).samples;
+  CHECK((x.leftCols(16).array() - 50).abs().maxCoeff() < 1e-3);
+  CHECK(x.rightCols(16).cwiseAbs().maxCoeff() < 1e-3);
+
+  const Model<float> model = two_tones<float>({.shape = {1, 6, 6}});
+  for (const int steps : {1, 40}) {
+    const auto [ours, plain] = errors(model, calibrate(model, steps, {.count = 16}));
+    CHECK(ours < plain);
+  }
+}
+
+TEST_CASE("Short vectors under one condition keep their maps, which hold them to thin modes", "[quality]") {
+  const Mixture<float> mixture = testing::example_mixture<float>("d32");
+  const auto likelihood_error = [&](Index count, Verdict kept) {
+    const auto calibration = calibrate(mixture.model(), 3, {.count = count});
+    CHECK(calibration.validation.kept == kept);
+    const Batch<float> x = sample(mixture.model(), calibration, {.count = 4096}).samples;
+    return std::abs(mixture.log_density(x).mean() - mixture.log_density(mixture.draw(4096)).mean());
+  };
+  CHECK(likelihood_error(4096, Verdict::whole) < likelihood_error(255, Verdict::fitted));
+}
+
+TEST_CASE("What a fit cannot do is refused before any long run") {
+  Index rows = 0;
+  const auto network = [&](ConstView<float> x, const Query& query) -> Batch<float> {
+    require(query.first + x.rows() <= 100, "there are only 100 labels");
+    rows += x.rows();
+    return x * static_cast<float>(query.sigma);
+  };
+  const Model<float> model(network, {.shape = {1, 4, 4}});
+  CHECK_REFUSED(calibrate(model, 0), "at least one step");
+  CHECK_REFUSED(calibrate(model, 5, {.count = 7}), "at least 8 long runs, got 7");
+  CHECK_REFUSED(calibrate(model, 5, {.count = Index{1} << 30}), "limited to 2^32 values");
+  CHECK_REFUSED(calibrate(model, 5, {.batch = -1}), "batch must not be negative");
+  CHECK_REFUSED(calibrate(model, 5), "only 100 labels");
+  Request elsewhere(3);
+  elsewhere.grid = make_grid(Schedule::flow(), {.steps = 3});
+  CHECK_REFUSED(calibrate(model, elsewhere), "another schedule");
+  CHECK(rows == 0);
+}
+
+TEST_CASE("The fitted solver refuses any run but its own") {
+  const Model<float> model = two_tones<float>({.shape = {1, 4, 4}});
+  const Sampler fitted = calibrate(model, 3, {.count = 8, .validate = false}).sampler;
+  const Batch<float> data = Batch<float>::Zero(1, 16);
+  CHECK_REFUSED(sample(model, {fitted.solver, make_grid(model.schedule(), {.steps = 3})}, {.count = 1}),
+                "another grid");
+  CHECK_REFUSED(sample(model, fitted, {.from = data}), "cannot start from data");
+  CHECK_REFUSED(invert(model, fitted, data), "cannot be run backwards");
+  CHECK_REFUSED(sample(two_tones<float>({.shape = {1, 5, 5}}), fitted, {.count = 1}), "expected (1, 16)");
+}
+
+}  // namespace fitted_calibration_tests
