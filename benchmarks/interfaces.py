@@ -22,6 +22,8 @@ def python_work(kind: str, dtype: DTypeLike, sizes: list[str]) -> Work | None:
         return python_run(kind, dtype, int(sizes[0]), sizes[1])
     if kind == "step":
         return python_step(sizes[0], dtype, int(sizes[1]), int(sizes[2]))
+    if kind == "fitted":
+        return python_fitted(*map(int, sizes))
     rows, dimension, *count = map(int, sizes)
     a, b = (RANDOM.normal(size=(n, dimension)).astype(dtype) for n in (rows, *(count or [rows])))
     u, target = b / dimension**0.5, np.zeros(len(b), complex)
@@ -47,6 +49,22 @@ def python_step(solver: str, dtype: DTypeLike, rows: int, dimension: int) -> Wor
             x[:], stepper = output, chardiff.Stepper(solver, grid)
         stepper.prepare(x)
         return stepper.advance(x, output)
+
+    return work
+
+
+def python_fitted(rows: int, channels: int, side: int) -> Work:
+    shape = (channels, side, side)
+    model = chardiff.Model(lambda x, at: np.tanh(x * at.alpha / (at.sigma**2 + 0.1)), shape, predicts="x0")
+    calibration = chardiff.calibrate(model, steps=5, count=8, validate=False, refine=False)
+    output = RANDOM.standard_normal((rows, *shape), np.float32)
+
+    def work() -> None:
+        x, stepper = output.copy(), chardiff.Stepper(calibration.solver, calibration.grid, predicts="x0")
+        calibration.start(x)
+        while not stepper.done:
+            stepper.prepare(x)
+            stepper.advance(x, output)
 
     return work
 

@@ -1,4 +1,4 @@
-"""Calibration with data on the Fashion model: tables, and a plot of the Frechet distance against model calls."""
+"""Maps from data, on the Fashion model: tables, and a plot of the Frechet distance against model calls."""
 
 import argparse
 import gzip

@@ -48,10 +48,15 @@ class Network:
 
         def under(given: Array) -> chardiff.Model:
             def predict(x: Array, level: chardiff.Query) -> Array:
-                return self.answer(x, np.full(len(x), level.time, np.float32), given[level.conditions])
+                rows = level.conditions if self.guidance else [0] * len(x)
+                return self.answer(x, np.full(len(x), level.time, np.float32), given[rows])
 
             return chardiff.Model(
-                predict, self.shape, predicts=self.predicts, schedule=self.schedule, conditions=len(given)
+                predict,
+                self.shape,
+                predicts=self.predicts,
+                schedule=self.schedule,
+                conditions=len(given) if self.guidance else 0,
             )
 
         model = under(np.array(labels))

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
+import fitted_peers
 import interfaces
 import numpy as np
 import peers
@@ -66,6 +67,8 @@ def peer_works(kind: str, dtype: torch.dtype, sizes: list[str], compile_too: boo
         build = peers.dense(kind == "gradient", dtype, *map(int, sizes))
     elif kind in ("sketch", "fit", "replay"):
         build = peers.sliced(kind, dtype, *map(int, sizes))
+    elif kind in ("fitted", "patches"):
+        build = (fitted_peers.run if kind == "fitted" else fitted_peers.patches)(*map(int, sizes))
     elif kind == "plain":
         build = peers.mixture_run(dtype, int(sizes[0]), interfaces.MODELS / f"{sizes[1]}.json")
     else:

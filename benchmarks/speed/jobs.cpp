@@ -78,6 +78,7 @@ struct Fashion {
   Batch<float> data = sample(model, sampler, {.count = 4096}).samples.cwiseMax(-0.9F);
   Sketch<float> sketch = make_sketch(data, model.options().shape);
   Calibration<float> calibration = calibrate(model, sampler, sketch, {.validate = false});
+  Calibration<float> fitted = calibrate(model, 5, {.count = 16});
   std::uint64_t seed = 0;  // One sample, drawn again and again, would find its tables in the cache.
 };
 
@@ -94,10 +95,13 @@ void add_fashion() {
   for (const Index count : {1, 256, 4096}) {
     with(text("fashion/plain/", count),
          [=](Fashion& f) { return sample(f.model, f.sampler, {.count = count, .seed = ++f.seed}); });
-    if (count < 4096)
-      with(text("fashion/replay/", count),
-           [=](Fashion& f) { return sample(f.model, f.calibration, {.count = count, .seed = ++f.seed}); });
+    if (count == 4096) continue;
+    with(text("fashion/replay/", count),
+         [=](Fashion& f) { return sample(f.model, f.calibration, {.count = count, .seed = ++f.seed}); });
+    with(text("fashion/fitted/", count),
+         [=](Fashion& f) { return sample(f.model, f.fitted, {.count = count, .seed = ++f.seed}); });
   }
+  with("fashion/fit/256", [](Fashion& f) { return calibrate(f.model, 5); });
   with("fashion/calibrate/4096",
        [](Fashion& f) { return calibrate(f.model, f.sampler, f.sketch, {.validate = false}); });
   with("fashion/sketch/4096", [](Fashion& f) { return make_sketch(f.data, f.model.options().shape); });

@@ -61,6 +61,36 @@ void add_steps(const char* type) {
   }
 }
 
+/// A fitted run of five steps, from given model outputs; and the patch ChF distance with its gradient.
+void add_fitted() {
+  for (const auto& [rows, channels, side] :
+       {std::array<Index, 3>{1, 1, 28}, {256, 1, 28}, {16, 3, 32}, {1, 4, 64}, {3, 5, 47}, {1, 16, 128}}) {
+    const Shape shape{channels, side, side};
+    const std::string size = text("/float/", rows, '/', channels, '/', side);
+    add("fitted" + size, [=, n = rows] {
+      const auto denoise = [](ConstView<float> x, const Level& level, View<float> out) {
+        out = (x.array() * static_cast<float>(level.alpha / (level.sigma * level.sigma + 0.1))).tanh();
+      };
+      const Model<float> model(denoise, {.shape = shape, .predicts = Prediction::clean});
+      return [calibration = calibrate(model, 5, {.count = 8, .validate = false, .refine = false}),
+              output = Noise{1}.batch<float>(n, shape.dimension())] {
+        Batch<float> x = output;
+        calibration.start(x);
+        for (Stepper<float> stepper(calibration.sampler); !stepper.done(); stepper.advance(x, output))
+          stepper.prepare(x);
+      };
+    });
+    add("patches" + size, [=, n = rows, c = channels] {
+      const Batch<float> x = Noise{}.batch<float>(n + 1, shape.dimension());
+      const PatchChf<float> distance(x, Volume::of(shape), std::vector<double>(c));
+      return [=, u = distance.draw(64, {}), gradient = x]() mutable {
+        detail::for_parts(
+            n, 1, [&](Index i, Index /*size*/) { distance(&x(i, 0), &x(i + 1, 0), u, &gradient(i, 0)); });
+      };
+    });
+  }
+}
+
 /// One random rotation, or 64 random axes in many dimensions.
 template <class Scalar>
 void add_sliced(const char* type) {
@@ -103,6 +133,7 @@ int main(int argc, char** argv) {
   add_dense<double>("double");
   add_steps<float>("float");
   add_steps<double>("double");
+  add_fitted();
   add_sliced<float>("float");
   add_sliced<double>("double");
   add_jobs();

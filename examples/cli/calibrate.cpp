@@ -36,8 +36,10 @@ void calibrate(Job& job, const CommonOptions& common, const CalibrateOptions& op
                                             .reporter = job.reporter(),
                                             .team = job.team()};
   // The fitted solver deals the rows of its inputs out to its runs, however many there are.
-  if (request.solver || !options.sketch.empty())
-    loaded.conditions.require_count(settings.count_for(loaded.model.dimension()));
+  const bool maps = request.solver || !options.sketch.empty();
+  if (const auto& per_sample = loaded.conditions.per_sample; !per_sample.empty())
+    loaded.conditions.require_count(maps ? settings.count_for(loaded.model.dimension())
+                                         : per_sample[0].second[0]);
   const auto calibration =
       options.sketch.empty()
           ? chardiff::calibrate(loaded.model, request, settings)

@@ -31,7 +31,7 @@ TEST_CASE("Bands are an orthonormal basis, for any kind of sample") {
   CAPTURE(shape);
   const Index size = shape.dimension();
   const BandLayout layout =
-      detail::choose_bands<double>(walks(40, size, 1), walks(40, size, 2), Volume::of(shape));
+      detail::choose_bands<double>(Volume::of(shape), walks(40, size, 1), walks(GENERATE(0, 40), size, 2));
   const detail::Bands<double> bands(layout);
   detail::TransformRoom<double> room(size);
   const Batch<double> x = Noise{3}.batch<double>(2, size);
@@ -45,7 +45,7 @@ TEST_CASE("Bands are an orthonormal basis, for any kind of sample") {
 
 TEST_CASE("A band holds directions of about one variance, the greatest first") {
   const Volume volume{2, 1, 1, 128};
-  const BandLayout layout = detail::choose_bands<double>(walks(400, 256, 1), walks(400, 256, 2), volume);
+  const BandLayout layout = detail::choose_bands<double>(volume, walks(400, 256, 1), walks(400, 256, 2));
   const detail::Bands<double> bands(layout);
   detail::TransformRoom<double> room(256);
   Batch<double> x = walks(1000, 256, 3);

@@ -70,6 +70,33 @@ TEST_CASE("New prompts get their own mean and the right spread in four calls", "
   }
 }
 
+TEST_CASE("A fit on a few prompts does not learn their layout, and so gains on new ones", "[quality]") {
+  // Each prompt is three narrow modes of its own. It is declared, or else picked by the sample's index.
+  const auto prompts = [](Index first, Index count, bool declared) {
+    const auto denoise = [=, modes = Noise{5}.batch<float>(1600, 32)](ConstView<float> x, const Query& query,
+                                                                      View<float> out) {
+      const auto variance = static_cast<float>(0.04 + std::pow(query.ratio(), 2));
+      for (Index i = 0; i < x.rows(); ++i) {
+        const Index own = 4 * (first + query.condition(query.first + i) % count);
+        const Batch<float> y = x.row(i) / query.alpha;
+        const Batch<float> centres = (0.5F * modes.middleRows(own + 1, 3)).rowwise() + 0.7F * modes.row(own);
+        const Eigen::ArrayXf logs = (centres.rowwise() - y.row(0)).rowwise().squaredNorm() / (-2 * variance);
+        const Eigen::VectorXf weights = (logs - logs.maxCoeff()).exp();
+        const Batch<float> centre = weights.transpose() * centres / weights.sum();
+        out.row(i) = centre + 0.04F / variance * (y - centre);
+      }
+    };
+    return Model<float>(
+        denoise, {.shape = {2, 4, 4}, .predicts = Prediction::clean, .conditions = declared ? count : 0});
+  };
+  for (const auto& [count, declared] :
+       {std::pair{1, true}, {2, false}, {7, true}, {7, false}, {100, false}}) {
+    CAPTURE(count, declared);
+    const auto [ours, plain] = errors(prompts(200, 100, false), calibrate(prompts(0, count, declared), 5));
+    CHECK(ours < 0.3 * plain);
+  }
+}
+
 TEST_CASE("Some conditions are held out of the fit, and its cost is counted") {
   const Model<float> inner =
       testing::prompted({.shape = {1, 4, 4}, .predicts = Prediction::clean, .conditions = 10}, 10);
@@ -148,6 +175,12 @@ TEST_CASE("Constant data, one step and very many steps give sound calibrations")
   const Batch<float> x = sample(constant, calibrate(constant, 3, {.count = 8}), {.count = 2}).samples;
   CHECK((x.leftCols(16).array() - 50).abs().maxCoeff() < 1e-3);
   CHECK(x.rightCols(16).cwiseAbs().maxCoeff() < 1e-3);
+
+  const Schedule short_table = Schedule::discrete({.betas = Betas::cosine, .timesteps = 10});
+  const Model<float> coarse =
+      two_tones<float>({.shape = {1, 6, 6}, .schedule = short_table, .integer_time = true});
+  for (const int steps : {3, 10}) CHECK(calibrate(coarse, steps, {.count = 8}).sampler.grid.steps() == steps);
+  CHECK_REFUSED(calibrate(coarse, 11), "11 steps do not fit");
 
   const Model<float> model = two_tones<float>({.shape = {1, 6, 6}});
   for (const int steps : {1, 40}) {

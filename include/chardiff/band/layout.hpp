@@ -13,7 +13,8 @@ namespace chardiff {
 ///
 /// Each channel goes through a cosine transform along every axis, and the channels are turned to their
 /// principal axes. A *cell* is one such axis times one ring of frequencies. The few *coarse* coefficients of
-/// most variance are then turned to principal axes of their own. Each cell and each of those is in one band.
+/// most variance may then be turned to principal axes of their own. Each cell and each of those is in one
+/// band.
 struct BandLayout {
   Volume volume{};
   std::vector<double> centres{};  ///< Each channel's mean.
@@ -59,11 +60,10 @@ struct BandLayout {
                 *std::min_element(spreads.begin(), spreads.end()) > 0,
             "the bands need a centre and a positive spread for each of ", channels, " channels");
     if (channel_axes.size() > 0) require_size(channel_axes, channels, channels, "the channels' axes");
-    require(count >= 1 && count <= max_axes && std::ssize(coarse_bands) == count &&
-                std::ssize(coarse_mean) == count,
-            "the bands need 1 to ", max_axes, " coarse coefficients, each with a band and a mean");
+    require(count <= max_axes && std::ssize(coarse_bands) == count && std::ssize(coarse_mean) == count,
+            "the bands need up to ", max_axes, " coarse coefficients, each with a band and a mean");
     require_size(coarse_axes, count, count, "the coarse axes");
-    require(*std::max_element(coarse.begin(), coarse.end()) < volume.dimension(),
+    require(std::all_of(coarse.begin(), coarse.end(), [&](Index at) { return at < volume.dimension(); }),
             "a coarse coefficient is outside the sample");
     require(std::ssize(cell_bands) == cells(), "the bands need ", cells(), " cells, got ", cell_bands.size());
   }

@@ -53,7 +53,7 @@ struct CalibrateOptions {
             runs);
     require(runs <= (Index{1} << 32) / dimension / steps,
             "calibration holds its long runs in memory, which is limited to 2^32 values; got ", runs,
-            " runs of ", steps, " steps of ", dimension);
+            " runs of ", steps, " steps of ", dimension, ", so give a smaller count, or none");
     return runs;
   }
 

@@ -53,6 +53,30 @@ Batch<Scalar> glimpse(Meter<Scalar>& meter, Index count, std::uint64_t seed) {
   return x;
 }
 
+/// Whether the data's coarse layout can be learnt: the runs are all under one condition, or nearly all under
+/// their own. With a few conditions it would be theirs alone, and would harm any other. One state is put to
+/// the model under the first and the last runs' conditions.
+template <class Scalar>
+bool shows_layout(const Model<Scalar>& model, ConstView<Scalar> rough, Index count) {
+  constexpr Index enough = 64;
+  if (model.options().conditions > 0) return std::min(model.options().conditions, count) >= enough;
+  const double spread = spread_of(rough);
+  const Level level = karras_grid(model.options(), spread, 1, 2, 1).levels[0];
+  const Index half = std::min(enough, count) / 2;
+  const Batch<Scalar> x = (static_cast<Scalar>(level.alpha) * rough.topRows(1)).replicate(half, 1);
+  Batch<Scalar> answers(2 * half, x.cols());
+  answers << model.denoise(x, {level, 0}), model.denoise(x, {level, count - half});
+  // The slack admits a network in half precision, whose rounding depends on the batch.
+  const double slack = 0.03 * spread * std::sqrt(x.cols());
+  Index distinct = 0;
+  for (Index i = 0; i < answers.rows(); ++i) {
+    bool seen = false;
+    for (Index k = 0; k < i && !seen; ++k) seen = (answers.row(i) - answers.row(k)).norm() <= slack;
+    distinct += seen ? 0 : 1;
+  }
+  return distinct == 1 || distinct == enough;
+}
+
 /// Estimates of x0 at high noise, under the fitting runs' conditions but from other noise. They vary along
 /// just the coarse directions that a run settles first, which is what the bands need of them.
 template <class Scalar>
@@ -107,23 +131,23 @@ Calibration<Scalar> fit_solver(const Model<Scalar>& model, const Request& reques
 
   const Batch<Scalar> rough = glimpse(meter, count, seed);
   const double spread = spread_of<Scalar>(rough);
-  Calibration<Scalar> calibration{model.options(), long_sampler(model.options(), steps, spread)};
+  Calibration<Scalar> calibration{
+      model.options(), named ? Sampler{UniPc{}, *named} : long_sampler(model.options(), steps, spread)};
   require(calibration.sampler.grid.steps() == steps, steps,
           " steps do not fit the model's integer timesteps");
   calibration.corrections.resize(steps);
   calibration.model_evaluations = meter.evaluations();
-  if (steps > max_fitted_steps) {
-    if (named) calibration.sampler = {UniPc{}, *named};
-    return calibration;
-  }
+  if (steps > max_fitted_steps) return calibration;
   const Volume volume = volume_of<Scalar>(model.options().shape, rough);
-  const VolumeTransform<Scalar> possible(volume, {});
+  const VolumeTransform<Scalar> possible(volume, {});  // Refuses now what cannot be transformed.
+  const Batch<Scalar> coarse = shows_layout<Scalar>(meter.model(), rough, count)
+                                   ? rough_samples(meter, fitting, spread, seed)
+                                   : Batch<Scalar>();
 
   meter.begin("long runs", count * long_steps);
   const LongRuns<Scalar> long_runs(meter.model(), long_sampler(model.options(), long_steps, spread),
                                    Noise{seed, Purpose::calibration}.batch<Scalar>(count, model.dimension()));
-  const Study<Scalar> study(meter.model(), long_runs, fitting, held_out, volume,
-                            rough_samples(meter, fitting, spread, seed), seed);
+  const Study<Scalar> study(meter.model(), long_runs, fitting, held_out, volume, coarse, seed);
 
   const Runs few = fitting.head(std::max<Index>(12, fitting.count / 3));
   meter.begin("fitting", (few.count * (named ? 0 : level_trials) + count) * steps);

@@ -77,81 +77,115 @@ inline Batch<double> shrunk(Batch<double> covariance, const std::vector<double>&
   return covariance;
 }
 
-/// Bands for samples like these. On Gaussian data the exact weights of a direction depend on its variance
-/// alone, so a band is an octave of variance, whatever the frequency or the channel.
-///
-/// The coarse axes come from `others`, which may be rough. Axes from the samples themselves would span those
-/// too well, and weights that were fitted to them would then fail on new ones.
+/// The variance of some samples in each cell of a layout, and along each coarse axis.
 template <class Scalar>
-BandLayout choose_bands(ConstView<Scalar> samples, ConstView<Scalar> others, const Volume& volume) {
+class Variances {
+ public:
+  Variances(const BandLayout& layout, ConstView<Scalar> samples)
+      : transform_(layout.volume, layout.channel_axes),
+        coefficients_(samples.rows(), samples.cols()),
+        cell_(layout.cell_of_each()),
+        sizes_(layout.cells()),
+        cells_(layout.cells()) {
+    each(samples,
+         [&](Index i, const Scalar* values) { std::copy_n(values, samples.cols(), &coefficients_(i, 0)); });
+    const Row variances = column_variances<Scalar>(coefficients_);
+    for (const std::uint32_t cell : cell_) ++sizes_[cell];
+    for (Index j = 0; j < samples.cols(); ++j) cells_[cell_[j]] += variances[j] / sizes_[cell_[j]];
+  }
+
+  /// Turns the coefficients of most variance to the principal axes of `others`, which may be rough. Axes from
+  /// the samples themselves would span those too well, and weights that were fitted to them would fail on new
+  /// ones.
+  void turn_coarse(BandLayout& layout, ConstView<Scalar> others) {
+    std::vector<Index>& coarse = layout.coarse;
+    coarse.resize(others.cols());
+    std::iota(coarse.begin(), coarse.end(), 0);
+    const Index count = std::min(others.cols(), BandLayout::max_axes);
+    std::partial_sort(coarse.begin(), coarse.begin() + count, coarse.end(), [&](Index a, Index b) {
+      return std::pair(-cells_[cell_[a]], a) < std::pair(-cells_[cell_[b]], b);
+    });
+    coarse.resize(count);
+    std::vector<double> expected;
+    for (const Index j : coarse) {
+      expected.push_back(cells_[cell_[j]]);
+      --sizes_[cell_[j]];
+    }
+    Batch<Scalar> x(others.rows(), count);
+    each(others, [&](Index i, const Scalar* values) {
+      for (Index k = 0; k < count; ++k) x(i, k) = values[coarse[k]];
+    });
+    const Row mean = column_means<Scalar>(x);
+    Batch<double> covariance = covariance_about<Scalar>(x, mean);
+    // Rough samples vary too little.
+    covariance *= std::accumulate(expected.begin(), expected.end(), 0.0) / (covariance.trace() + 1e-300);
+    const Spectrum<Wide<Scalar>> spectrum(shrunk(covariance, expected, others.rows()));
+    layout.coarse_axes = axes_in_rows(spectrum);
+    for (Index k = 0; k < count; ++k)
+      layout.coarse_mean.push_back(dot(&spectrum.axes(0, k), mean.data(), count));
+
+    x.resize(coefficients_.rows(), count);
+    for_entries(x.rows(), count, [&](Index i, Index k) { x(i, k) = coefficients_(i, coarse[k]); });
+    const Row along = column_variances<Scalar>(product(x, PackedMatrix<Scalar>(spectrum.axes)));
+    axes_.assign(along.begin(), along.end());
+  }
+
+  /// On Gaussian data the exact weights of a direction depend on its variance alone, so a band is an octave
+  /// of variance, whatever the frequency or the channel.
+  void assign_bands(BandLayout& layout) const {
+    const std::vector<double>& leading = axes_.empty() ? cells_ : axes_;
+    const double top = std::log2(1e-300 + *std::max_element(leading.begin(), leading.end()));
+    // Forty octaves down is the rounding of a float.
+    const auto octave = [&](double variance) {
+      return std::clamp(static_cast<int>(top - std::log2(std::max(variance, 1e-300))), 0, 40);
+    };
+    std::map<int, double> members;
+    for (const double variance : axes_) ++members[octave(variance)];
+    for (std::size_t c = 0; c < cells_.size(); ++c) members[octave(cells_[c])] += sizes_[c];
+    // Octaves are joined until they have forty values for each weight, so that few runs are not overfitted.
+    const double least = 200 / static_cast<double>(coefficients_.rows());
+    std::map<int, Index> band_of;
+    double held = 0;
+    auto left = static_cast<double>(coefficients_.cols());
+    Index band = 0;
+    for (const auto& [key, size] : members) {
+      if (held >= least && left >= least) std::tie(band, held) = std::pair(band + 1, 0.0);
+      band_of[key] = band;
+      held += size;
+      left -= size;
+    }
+    for (const double variance : axes_) layout.coarse_bands.push_back(band_of[octave(variance)]);
+    for (const double variance : cells_) layout.cell_bands.push_back(band_of[octave(variance)]);
+  }
+
+ private:
+  template <class Use>
+  void each(ConstView<Scalar> x, const Use& use) const {
+    Rooms<Scalar>(x.rows(), x.cols()).each(x.rows(), [&](Index i, TransformRoom<Scalar>& room) {
+      use(i, transform_.project(&x.coeffRef(i, 0), room));
+    });
+  }
+
+  VolumeTransform<Scalar> transform_;
+  Batch<Scalar> coefficients_;
+  std::vector<std::uint32_t> cell_;  // Of each coefficient.
+  std::vector<double> sizes_;
+  std::vector<double> cells_;
+  std::vector<double> axes_;
+};
+
+/// Bands for samples like these. With `rough` samples from other noise, they get coarse axes. Without, the
+/// variances are those about `means`, each sample's own condition's, which are what the model has to resolve.
+template <class Scalar>
+BandLayout choose_bands(const Volume& volume, ConstView<Scalar> samples, ConstView<Scalar> rough,
+                        ConstView<Scalar> means = {}) {
   BandLayout layout{volume};
   describe_channels(layout, samples);
-  const Index dimension = samples.cols();
-  const VolumeTransform<Scalar> transform(volume, layout.channel_axes);
-  Batch<Scalar> all(samples.rows(), dimension);
-  Rooms<Scalar>(all.rows(), dimension).each(all.rows(), [&](Index i, TransformRoom<Scalar>& room) {
-    std::copy_n(transform.project(&samples.coeffRef(i, 0), room), dimension, &all(i, 0));
-  });
-
-  const std::vector<std::uint32_t> cell = layout.cell_of_each();
-  const Row variances = column_variances<Scalar>(all);
-  std::vector<double> sizes(layout.cells());
-  std::vector<double> cell_variances(layout.cells());
-  for (Index j = 0; j < dimension; ++j) ++sizes[cell[j]];
-  for (Index j = 0; j < dimension; ++j) cell_variances[cell[j]] += variances[j] / sizes[cell[j]];
-
-  layout.coarse.resize(dimension);
-  std::iota(layout.coarse.begin(), layout.coarse.end(), 0);
-  const Index count = std::min(dimension, BandLayout::max_axes);
-  std::partial_sort(layout.coarse.begin(), layout.coarse.begin() + count, layout.coarse.end(),
-                    [&](Index a, Index b) {
-                      return std::pair(-cell_variances[cell[a]], a) < std::pair(-cell_variances[cell[b]], b);
-                    });
-  layout.coarse.resize(count);
-  Batch<Scalar> coarse(others.rows(), count);
-  Rooms<Scalar>(others.rows(), dimension).each(others.rows(), [&](Index i, TransformRoom<Scalar>& room) {
-    const Scalar* values = transform.project(&others.coeffRef(i, 0), room);
-    for (Index k = 0; k < count; ++k) coarse(i, k) = values[layout.coarse[k]];
-  });
-  const Row mean = column_means<Scalar>(coarse);
-  Batch<double> covariance = covariance_about<Scalar>(coarse, mean);
-  std::vector<double> expected;
-  for (const Index j : layout.coarse) {
-    expected.push_back(cell_variances[cell[j]]);
-    --sizes[cell[j]];
-  }
-  // Rough samples vary too little.
-  covariance *= std::accumulate(expected.begin(), expected.end(), 0.0) / (covariance.trace() + 1e-300);
-  const Spectrum<Wide<Scalar>> spectrum(shrunk(covariance, expected, others.rows()));
-  layout.coarse_axes = axes_in_rows(spectrum);
-  for (Index k = 0; k < count; ++k)
-    layout.coarse_mean.push_back(dot(&spectrum.axes(0, k), mean.data(), count));
-  Batch<Scalar> own(all.rows(), count);
-  for_entries(all.rows(), count, [&](Index i, Index k) { own(i, k) = all(i, layout.coarse[k]); });
-  const Row along = column_variances<Scalar>(product(own, PackedMatrix<Scalar>(spectrum.axes)));
-  const double top = along.maxCoeff();
-
-  // Octaves are joined until they have forty values for each weight, so that few runs are not overfitted.
-  const double least = 200 / static_cast<double>(all.rows());
-  const auto octave = [&](double variance) {
-    return std::clamp(static_cast<int>(std::log2(1e-300 + top) - std::log2(std::max(variance, 1e-300))), 0,
-                      40);
-  };
-  std::map<int, double> members;
-  for (Index k = 0; k < count; ++k) ++members[octave(along[k])];
-  for (Index c = 0; c < layout.cells(); ++c) members[octave(cell_variances[c])] += sizes[c];
-  std::map<int, Index> band_of;
-  double held = 0;
-  auto left = static_cast<double>(dimension);
-  Index band = 0;
-  for (const auto& [key, size] : members) {
-    if (held >= least && left >= least) std::tie(band, held) = std::pair(band + 1, 0.0);
-    band_of[key] = band;
-    held += size;
-    left -= size;
-  }
-  for (Index k = 0; k < count; ++k) layout.coarse_bands.push_back(band_of[octave(along[k])]);
-  for (const double variance : cell_variances) layout.cell_bands.push_back(band_of[octave(variance)]);
+  Batch<Scalar> varying = samples;
+  if (rough.rows() == 0) add_multiple(varying.data(), -1, means.data(), means.size());
+  Variances<Scalar> variances(layout, varying);
+  if (rough.rows() > 0) variances.turn_coarse(layout, rough);
+  variances.assign_bands(layout);
   return layout;
 }
 

@@ -29,7 +29,7 @@ inline Sampler long_sampler(const ModelOptions& model, int steps, double spread)
   const double high = top_ratio(model, spread);
   const double low = least_ratio(model);
   if (model.integer_time)
-    steps = std::min(steps, static_cast<int>(schedule.time(high) - schedule.time(low) + 1.001));
+    steps = std::min(steps, static_cast<int>(schedule.last_time - schedule.time(low) + 1.001));
   const double centre = std::clamp(spread, low, high);
   const auto angle = [&](double ratio) { return std::atan(std::sqrt(ratio / centre)); };
   std::vector<double> ratios{high};

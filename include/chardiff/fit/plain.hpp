@@ -71,12 +71,12 @@ class PlainSearch {
     for (; loss > wanted && steps < 4 * steps_ && 2 * steps < study_.long_runs.steps(); steps *= 2) {
       // What leads at few steps often does not at more, where iPNDM comes into its own.
       std::vector<Recipe> recipes = finalists_;
-      for (Recipe recipe : finalists_) {
-        if (std::exchange(recipe.solver, "ipndm") != std::string("ipndm")) recipes.push_back(recipe);
-      }
+      for (Recipe& recipe : recipes) recipe.solver = "ipndm";
+      if (finalists_[0].solver != std::string("ipndm")) recipes.push_back(finalists_[0]);
       Recipe leader{"", {}, 0, 0, std::numeric_limits<double>::infinity()};
       for (Recipe recipe : recipes) {
-        recipe.loss = study_.loss(sampler(recipe, 2 * steps), runs_.head(divide_up(runs_.count, 2)));
+        recipe.loss =
+            study_.loss(sampler(recipe, 2 * steps), runs_.head(divide_up(runs_.count * steps_, 2 * steps)));
         leader = better(leader, recipe);
       }
       const double more = study_.loss(sampler(leader, 2 * steps), study_.held_out);

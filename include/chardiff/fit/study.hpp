@@ -44,7 +44,8 @@ class Study {
         long_runs(runs),
         fitting(fitted),
         held_out(held),
-        shared_bands(std::make_shared<SharedBands>(choose_bands(runs.samples(fitted), rough, volume))),
+        shared_bands(std::make_shared<SharedBands>(
+            choose_bands(volume, runs.samples(fitted), rough, runs.part(1, fitted)))),
         bands(shared_bands->in<Scalar>()),
         patches(runs.samples(fitted), volume, bands.layout().centres),
         spread(std::sqrt(dot(bands.layout().spreads.data(), bands.layout().spreads.data(), volume.channels) /

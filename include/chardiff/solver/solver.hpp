@@ -35,6 +35,7 @@ class Solver {
     method.settings([&](const char* key, const auto& value) { settings_[key] = static_cast<double>(value); });
     if constexpr (std::same_as<Method, Fitted>) {
       table_ = method.table;
+      require(table_ != nullptr, "the fitted solver needs a table, which calibrate() makes");
       table_->check();
     }
   }

@@ -1,6 +1,7 @@
 """Calibration of a diffusers UNet with its scheduler."""
 
 import hashlib
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -62,6 +63,8 @@ def calibrate(
     shape = _sample_shape(unet) if shape is None else shape
     channels = getattr(settings, "out_channels", None)
 
+    inputs = inputs or {}
+
     def network(given: Mapping[str, Any]) -> Model:
         return Model(
             _predictor(unet, given),
@@ -71,11 +74,11 @@ def calibrate(
             device=_first_weight(unet).device,
             batch=batch,
             condition=_fingerprint(given),
+            conditions=_condition_count(inputs, unconditional or {}),
             integer_time=getattr(settings, "time_embedding_type", None) == "learned",
             learned_variance=config.learned_variance if channels is None else channels == 2 * shape[0],
         )
 
-    inputs = inputs or {}
     model = network(inputs)
     if unconditional is not None:
         model = model.classifier_free(network({**inputs, **unconditional}), guidance_scale, guidance_rescale)
@@ -136,13 +139,20 @@ def _fingerprint(inputs: Mapping[str, Any]) -> str:
     return "inputs " + digest(repr(hashes).encode()) if inputs else ""
 
 
+def _condition_count(*all_inputs: Mapping[str, Any]) -> int:
+    """After this many samples, the rows of every tensor come round again together."""
+    rows: list[int] = []
+    _map_tensors(all_inputs, lambda tensor: rows.extend(tensor.shape[:1]))
+    return math.lcm(*rows) if rows else 0
+
+
 def _predictor(unet: torch.nn.Module, inputs: Mapping[str, Any]) -> Callable[[torch.Tensor, Query], Any]:
     weight = _first_weight(unet)
 
     def predict(x: torch.Tensor, query: Query) -> Any:
         def own_rows(tensor: torch.Tensor) -> torch.Tensor:
             if tensor.ndim > 0:
-                tensor = tensor[torch.arange(query.first, query.first + len(x)) % len(tensor)]
+                tensor = tensor[torch.tensor(query.conditions) % len(tensor)]
             return tensor.to(weight.device, weight.dtype if tensor.is_floating_point() else tensor.dtype)
 
         time = timesteps([query])[0].to(weight.device)
