@@ -53,16 +53,17 @@ Batch<Scalar> glimpse(Meter<Scalar>& meter, Index count, std::uint64_t seed) {
   return x;
 }
 
-/// Whether the data's coarse layout can be learnt: the runs are all under one condition, or nearly all under
-/// their own. With a few conditions it would be theirs alone, and would harm any other. One state is put to
-/// the model under the first and the last runs' conditions.
+/// With only a few conditions, the coarse layout that a fit learnt would be theirs, and would harm any other.
+inline constexpr Index many_conditions = 64;
+
+/// How many conditions the runs are under, up to `many_conditions`, or 0 for a model that has none. Unless
+/// the model declares them, one state is put to it under the indices of the first and the last runs.
 template <class Scalar>
-bool shows_layout(const Model<Scalar>& model, ConstView<Scalar> rough, Index count) {
-  constexpr Index enough = 64;
-  if (model.options().conditions > 0) return std::min(model.options().conditions, count) >= enough;
+Index count_conditions(const Model<Scalar>& model, ConstView<Scalar> rough, Index count) {
+  if (model.options().conditions > 0) return std::min({model.options().conditions, count, many_conditions});
   const double spread = spread_of(rough);
   const Level level = karras_grid(model.options(), spread, 1, 2, 1).levels[0];
-  const Index half = std::min(enough, count) / 2;
+  const Index half = std::min(many_conditions, count) / 2;
   const Batch<Scalar> x = (static_cast<Scalar>(level.alpha) * rough.topRows(1)).replicate(half, 1);
   Batch<Scalar> answers(2 * half, x.cols());
   answers << model.denoise(x, {level, 0}), model.denoise(x, {level, count - half});
@@ -74,7 +75,7 @@ bool shows_layout(const Model<Scalar>& model, ConstView<Scalar> rough, Index cou
     for (Index k = 0; k < i && !seen; ++k) seen = (answers.row(i) - answers.row(k)).norm() <= slack;
     distinct += seen ? 0 : 1;
   }
-  return distinct == 1 || distinct == enough;
+  return distinct > 1 ? distinct : 0;
 }
 
 /// Estimates of x0 at high noise, under the fitting runs' conditions but from other noise. They vary along
@@ -140,9 +141,9 @@ Calibration<Scalar> fit_solver(const Model<Scalar>& model, const Request& reques
   if (steps > max_fitted_steps) return calibration;
   const Volume volume = volume_of<Scalar>(model.options().shape, rough);
   const VolumeTransform<Scalar> possible(volume, {});  // Refuses now what cannot be transformed.
-  const Batch<Scalar> coarse = shows_layout<Scalar>(meter.model(), rough, count)
-                                   ? rough_samples(meter, fitting, spread, seed)
-                                   : Batch<Scalar>();
+  const Index conditions = count_conditions<Scalar>(meter.model(), rough, count);
+  const bool few_conditions = conditions > 0 && conditions < many_conditions;
+  const Batch<Scalar> coarse = few_conditions ? Batch<Scalar>() : rough_samples(meter, fitting, spread, seed);
 
   meter.begin("long runs", count * long_steps);
   const LongRuns<Scalar> long_runs(meter.model(), long_sampler(model.options(), long_steps, spread),
@@ -151,7 +152,7 @@ Calibration<Scalar> fit_solver(const Model<Scalar>& model, const Request& reques
 
   const Runs few = fitting.head(std::max<Index>(12, fitting.count / 3));
   meter.begin("fitting", (few.count * (named ? 0 : level_trials) + count) * steps);
-  const Grid grid = named ? *named : choose_levels(study, steps, options.start, few);
+  const Grid grid = named ? *named : choose_levels(study, steps, options.start, conditions > 0, few);
   const Regression regression = regress(study, grid, options.start, fitting);
   const double regressed = study.loss(fitted_sampler(regression.table, grid), held_out);
 

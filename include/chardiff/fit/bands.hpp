@@ -94,6 +94,11 @@ class Variances {
     for (Index j = 0; j < samples.cols(); ++j) cells_[cell_[j]] += variances[j] / sizes_[cell_[j]];
   }
 
+  /// Lowers each cell's variance to the other's, if that is less.
+  void limit_to(const Variances& other) {
+    for (std::size_t c = 0; c < cells_.size(); ++c) cells_[c] = std::min(cells_[c], other.cells_[c]);
+  }
+
   /// Turns the coefficients of most variance to the principal axes of `others`, which may be rough. Axes from
   /// the samples themselves would span those too well, and weights that were fitted to them would fail on new
   /// ones.
@@ -174,17 +179,21 @@ class Variances {
   std::vector<double> axes_;
 };
 
-/// Bands for samples like these. With `rough` samples from other noise, they get coarse axes. Without, the
-/// variances are those about `means`, each sample's own condition's, which are what the model has to resolve.
+/// Bands for samples like these. With `rough` samples from other noise, they get coarse axes. With `means`,
+/// an estimate of the mean under each sample's own condition, a variance is the one about those, which is
+/// what is left for a run to settle.
 template <class Scalar>
 BandLayout choose_bands(const Volume& volume, ConstView<Scalar> samples, ConstView<Scalar> rough,
                         ConstView<Scalar> means = {}) {
   BandLayout layout{volume};
   describe_channels(layout, samples);
-  Batch<Scalar> varying = samples;
-  if (rough.rows() == 0) add_multiple(varying.data(), -1, means.data(), means.size());
-  Variances<Scalar> variances(layout, varying);
-  if (rough.rows() > 0) variances.turn_coarse(layout, rough);
+  Variances<Scalar> variances(layout, samples);
+  if (rough.rows() > 0) {
+    variances.turn_coarse(layout, rough);
+  } else if (means.rows() > 0) {
+    // Where the estimate is mostly its own error, the whole variance is the better guess.
+    variances.limit_to({layout, Batch<Scalar>(samples - means)});
+  }
   variances.assign_bands(layout);
   return layout;
 }

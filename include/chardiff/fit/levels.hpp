@@ -30,7 +30,7 @@ inline constexpr int level_trials = 4;
 /// The levels for a fitted run. The forecast places them for free, and trial fits on `runs` settle
 /// what it cannot know.
 template <class Scalar>
-Grid choose_levels(const Study<Scalar>& study, int steps, bool with_start, Runs runs) {
+Grid choose_levels(const Study<Scalar>& study, int steps, bool with_start, bool conditional, Runs runs) {
   const ModelOptions& model = study.model.options();
   const Forecast<Scalar> forecast(study, with_start, runs);
   const auto through = [&](std::vector<Level> levels) {
@@ -38,7 +38,7 @@ Grid choose_levels(const Study<Scalar>& study, int steps, bool with_start, Runs 
     return model.integer_time ? grid.snapped() : grid;
   };
   const std::vector<Level> guess = karras_grid(model, study.spread, steps, 4.0 * steps, 1.5 / steps).levels;
-  Grid grid = through(forecast.improved(guess, true));
+  Grid grid = through(forecast.improved(guess, conditional));
   std::vector<Gap> best = regress(study, grid, with_start, runs).gaps;
   // A trial must win by more than its standard error.
   const auto consider = [&](const Grid& trial) {
@@ -51,7 +51,7 @@ Grid choose_levels(const Study<Scalar>& study, int steps, bool with_start, Runs 
       std::tie(grid, best) = std::pair(trial, std::move(gaps));
   };
   // The model may not forgive a start without the condition's mean.
-  consider(through(forecast.improved(guess, false)));
+  if (conditional) consider(through(forecast.improved(guess, false)));
   const auto lower = [&](int i, double factor) {
     if (std::vector<Level> levels = grid.levels; move_level(levels, i, factor, study.long_runs.grid()))
       consider(through(levels));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <vector>
 
@@ -9,12 +10,17 @@
 
 namespace chardiff::detail {
 
+/// Whether the model's error is divided by alpha on the way to its estimate of x0.
+inline bool magnifies_error(const ModelOptions& model) {
+  return model.predicts == Prediction::noise || model.predicts == Prediction::score;
+}
+
 /// The greatest sigma / alpha that a fit visits, for data of this spread. Starting lower would lose the
-/// data's mean, and dividing a noise prediction by a smaller alpha would magnify its error.
+/// data's mean, and starting higher would magnify a noise prediction's error beyond what DDPM's schedule
+/// does.
 inline double top_ratio(const ModelOptions& model, double spread) {
-  const bool divides = model.predicts == Prediction::noise || model.predicts == Prediction::score;
   return std::min(model.schedule.ratio(model.schedule.last_time),
-                  (divides ? 160 : 1000) * std::max(1.0, spread));
+                  (magnifies_error(model) ? 160 : 1000) * std::max(1.0, spread));
 }
 
 inline double least_ratio(const ModelOptions& model) {
@@ -22,8 +28,9 @@ inline double least_ratio(const ModelOptions& model) {
   return schedule.ratio(model.integer_time ? std::ceil(schedule.first_time) : schedule.first_time);
 }
 
-/// The run that stands for the model's own: iPNDM on levels that are even in atan(sqrt(sigma / alpha /
-/// spread)). They crowd where noise and data are of one size, and 24 of them are as exact as 48 of Karras's.
+/// The run that stands for the model's own, by iPNDM. Two thirds of its levels crowd where noise and data are
+/// of one size, as there the path bends most. The rest cover the high noise, where an exact model would
+/// hardly need them but a network strays, and one that magnifies its error strays most.
 inline Sampler long_sampler(const ModelOptions& model, int steps, double spread) {
   const Schedule& schedule = model.schedule;
   const double high = top_ratio(model, spread);
@@ -32,9 +39,20 @@ inline Sampler long_sampler(const ModelOptions& model, int steps, double spread)
     steps = std::min(steps, static_cast<int>(schedule.last_time - schedule.time(low) + 1.001));
   const double centre = std::clamp(spread, low, high);
   const auto angle = [&](double ratio) { return std::atan(std::sqrt(ratio / centre)); };
+  const double power = magnifies_error(model) ? 0.5 : 0.25;
+  const auto position = [&](double ratio) {
+    return std::lerp((angle(high) - angle(ratio)) / (angle(high) - angle(low)),
+                     (1 - std::pow(ratio / high, power)) / (1 - std::pow(low / high, power)), 0.35);
+  };
   std::vector<double> ratios{high};
-  for (int i = 1; i < steps; ++i)
-    ratios.push_back(centre * std::pow(std::tan(std::lerp(angle(high), angle(low), i / (steps - 1.0))), 2));
+  for (int i = 1; i < steps; ++i) {
+    std::array around{low, ratios.back()};
+    for (int k = 0; k < 50; ++k) {
+      const double middle = std::sqrt(around[0] * around[1]);
+      around[position(middle) > i / (steps - 1.0) ? 0 : 1] = middle;
+    }
+    ratios.push_back(around[0]);
+  }
   ratios.push_back(0);
   const Grid grid = Grid::from_ratios(schedule, ratios);
   return {Pndm{}, model.integer_time ? grid.snapped() : grid};

@@ -96,8 +96,8 @@ class PlainSearch {
       return {solver, karras_grid(study_.model.options(), study_.spread, steps, recipe.high * steps * steps,
                                   recipe.low / steps)};
     const ModelOptions& model = study_.model.options();
-    const bool whole = study_.long_runs.grid().levels[0].time == model.schedule.last_time ||
-                       (model.predicts != Prediction::noise && model.predicts != Prediction::score);
+    const bool whole =
+        study_.long_runs.grid().levels[0].time == model.schedule.last_time || !magnifies_error(model);
     const std::optional<double> high =
         whole ? std::nullopt : std::optional(study_.long_runs.grid().levels[0].ratio());
     return fit_to(
