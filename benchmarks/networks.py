@@ -103,7 +103,7 @@ def fashion(guidance: float | None) -> Network:
 
     def module() -> Callable[..., torch.Tensor]:
         network = onnx2torch.convert(FASHION / file).requires_grad_(False)
-        return network if guidance else lambda x, time, labels: network(x, time)  # type: ignore[no-any-return]
+        return network if guidance else lambda x, time, labels: network(x, time)
 
     name = f"Fashion flow, guidance {guidance:g}" if guidance else "Fashion UNet"
     judges = {"layout": graph("judge.onnx"), "texture": graph("judge-texture.onnx")}
@@ -114,7 +114,7 @@ def halved(network: Any) -> Any:
     return network.eval().requires_grad_(False).to(torch.bfloat16, memory_format=torch.channels_last)
 
 
-def for_imagenet(x: torch.Tensor, side: int) -> torch.Tensor:
+def for_imagenet(x: torch.Tensor, side: int) -> Any:
     """Images in [-1, 1], as a network that was trained on ImageNet takes them."""
     mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
     enlarged = torch.nn.functional.interpolate(x, side, mode="bilinear")

@@ -36,14 +36,15 @@ class Bench:
 
     def reference(self) -> Array:
         grid = self.karras(32 if self.network.slow else 96, self.top, 0.01)
-        return cached(lambda noise: self.plain("ipndm", grid, len(noise)), self.work)(self.noise)
+        return cached(lambda noise: self.plain(("ipndm", grid), len(noise)), self.work)(self.noise)
 
     def karras(self, steps: int, high: float, low: float) -> chardiff.Grid:
         return chardiff.Grid(
             self.network.schedule, steps, "karras", sigma_max=high, sigma_min=max(low, 0.0101)
         )
 
-    def plain(self, solver: str, grid: chardiff.Grid, count: int) -> Array:
+    def plain(self, pair: tuple[str, chardiff.Grid], count: int) -> Array:
+        solver, grid = pair
         return chardiff.sample(
             self.network.model(self.classes), start=self.noise[:count], solver=solver, grid=grid
         )
@@ -81,8 +82,8 @@ class Bench:
         """The least value that any pair reaches, in each measure. The leaders of a trial run in full."""
         pairs = list(self.plain_pairs(calls))
         size, leaders = (24, 1) if self.network.slow else (100, 2)
-        trials = np.array([self.measure(self.plain(*pair, size))[:3] for pair in pairs])
-        runs = [self.plain(*pairs[k], len(self.noise)) for k in np.unique(trials.argsort(0)[:leaders])]
+        trials = np.array([self.measure(self.plain(pair, size))[:3] for pair in pairs])
+        runs = [self.plain(pairs[k], len(self.noise)) for k in np.unique(trials.argsort(0)[:leaders])]
         figures = np.array([self.measure(x) for x in runs])
         self.pictures[f"Best plain, {calls} calls"] = runs[figures[:, 1].argmin()]
         least: Array = figures.min(0)
@@ -156,7 +157,7 @@ class Bench:
         rows = {"Long run": self.reference(), **dict(sorted(self.pictures.items()))}
         figure, axes = plt.subplots(len(rows), figsize=(10, 0.85 * len(rows)), layout="constrained")
         for (name, x), axis in zip(rows.items(), axes, strict=True):
-            axis.imshow(np.hstack(x[:16].transpose(0, 2, 3, 1)).clip(-1, 1) / 2 + 0.5, cmap="gray")
+            axis.imshow(np.hstack(list(x[:16].transpose(0, 2, 3, 1))).clip(-1, 1) / 2 + 0.5, cmap="gray")
             axis.set_title(name, fontsize=8, loc="left", pad=2)
             axis.set_axis_off()
         figure.savefig(self.work / "samples.png")

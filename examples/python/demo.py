@@ -60,7 +60,7 @@ runs = {"Best plain, 5 calls": best_plain(5), "Fitted, 5 calls": ours, "Best pla
 
 figure, axes = plt.subplots(4, figsize=(9, 3.9), layout="constrained")
 for axis, (name, x) in zip(axes, {"Long run, 48 calls": long_run, **runs}.items(), strict=True):
-    axis.imshow(np.hstack(x[:12, 0]), cmap="gray", vmin=-1, vmax=1)
+    axis.imshow(np.hstack(list(x[:12, 0])), cmap="gray", vmin=-1, vmax=1)
     axis.set_title(name, fontsize=10, loc="left", pad=3)
     axis.set_axis_off()
 figure.savefig(sys.argv[1])

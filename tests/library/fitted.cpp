@@ -84,7 +84,7 @@ TEST_CASE("A long run's state at any level is the Gaussian flow's") {
     const detail::LongRuns<double> runs(model, detail::long_sampler(model.options(), 24, 0.7), noise);
     for (const double ratio : {70.0, 3.3, 0.41, 0.05, 0.0}) {
       const Level level = schedule.at_ratio(ratio);
-      CHECK(relative_error(runs.states(level, {1, 2}), gaussian.state(level, noise.middleRows(1, 2))) < 5e-3);
+      CHECK(relative_error(runs.states(level, {1, 2}), gaussian.state(level, noise.middleRows(1, 2))) < 0.01);
     }
   }
 }

@@ -183,10 +183,11 @@ TEST_CASE("Constant data, one step and very many steps give sound calibrations")
   CHECK_REFUSED(calibrate(coarse, 11), "11 steps do not fit");
 
   const Model<float> model = two_tones<float>({.shape = {1, 6, 6}});
-  for (const int steps : {1, 40}) {
-    const auto [ours, plain] = errors(model, calibrate(model, steps, {.count = 16}));
-    CHECK(ours < plain);
-  }
+  const auto [ours, plain] = errors(model, calibrate(model, 1, {.count = 16}));
+  CHECK(ours < plain);
+  const auto unfitted = calibrate(model, 40);
+  CHECK(unfitted.model_evaluations < 100);
+  CHECK(errors(model, unfitted).first < 1e-5 * 12 * 36);
 }
 
 TEST_CASE("Short vectors under one condition keep their maps, which hold them to thin modes", "[quality]") {

@@ -1,10 +1,7 @@
 #pragma once
 
 #include <array>
-#include <memory>
-#include <mutex>
 #include <numeric>
-#include <utility>
 #include <vector>
 
 #include "chardiff/band/layout.hpp"
@@ -98,27 +95,6 @@ class Bands {
   std::vector<Index> starts_;
   std::vector<std::uint32_t> order_;
   std::vector<Scalar> mean_;
-};
-
-/// A layout, with its transform in each precision made when it is first used.
-class SharedBands {
- public:
-  explicit SharedBands(BandLayout layout) : layout_(std::move(layout)) { layout_.check(); }
-
-  [[nodiscard]] const BandLayout& layout() const { return layout_; }
-
-  template <class Scalar>
-  [[nodiscard]] const Bands<Scalar>& in() const {
-    const std::scoped_lock lock(mutex_);
-    std::shared_ptr<const void>& made = made_[sizeof(Scalar) == sizeof(double)];
-    if (!made) made = std::make_shared<const Bands<Scalar>>(layout_);
-    return *static_cast<const Bands<Scalar>*>(made.get());
-  }
-
- private:
-  BandLayout layout_;
-  mutable std::mutex mutex_;
-  mutable std::array<std::shared_ptr<const void>, 2> made_;
 };
 
 }  // namespace chardiff::detail

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "chardiff/band/bands.hpp"
 #include "chardiff/band/table.hpp"
 
 namespace chardiff::detail {

@@ -1,13 +1,43 @@
 #pragma once
 
+#include <array>
 #include <memory>
-#include <optional>
+#include <mutex>
+#include <utility>
 #include <vector>
 
-#include "chardiff/band/bands.hpp"
+#include "chardiff/band/layout.hpp"
 #include "chardiff/core/level.hpp"
 
 namespace chardiff {
+
+namespace detail {
+
+template <class Scalar>
+class Bands;
+
+/// A layout, with its transform in each precision made when it is first used.
+class SharedBands {
+ public:
+  explicit SharedBands(BandLayout layout) : layout_(std::move(layout)) { layout_.check(); }
+
+  [[nodiscard]] const BandLayout& layout() const { return layout_; }
+
+  template <class Scalar>
+  [[nodiscard]] const Bands<Scalar>& in() const {
+    const std::scoped_lock lock(mutex_);
+    std::shared_ptr<const void>& made = made_[sizeof(Scalar) == sizeof(double)];
+    if (!made) made = std::make_shared<const Bands<Scalar>>(layout_);
+    return *static_cast<const Bands<Scalar>*>(made.get());
+  }
+
+ private:
+  BandLayout layout_;
+  mutable std::mutex mutex_;
+  mutable std::array<std::shared_ptr<const void>, 2> made_;
+};
+
+}  // namespace detail
 
 /// Weights that differ from pixel to pixel, as functions of that pixel's estimate of x0 and its last change.
 /// They let a flat background, a textured surface and an edge that is still moving each take their own step.

@@ -14,7 +14,7 @@
 // Calibration without data: a solver is fitted to the model's own long runs, pair by pair.
 namespace chardiff::detail {
 
-/// Beyond this a long run has nothing to teach, and its own solver is used as it is.
+/// Beyond this a long run has nothing to teach, and a plain sampler on its levels is used.
 inline constexpr int max_fitted_steps = 32;
 
 /// The condition of each run, for a model that declares this many. A fifth of them are kept for the held-out
@@ -133,7 +133,7 @@ Calibration<Scalar> fit_solver(const Model<Scalar>& model, const Request& reques
   const Batch<Scalar> rough = glimpse(meter, count, seed);
   const double spread = spread_of<Scalar>(rough);
   Calibration<Scalar> calibration{
-      model.options(), named ? Sampler{UniPc{}, *named} : long_sampler(model.options(), steps, spread)};
+      model.options(), {UniPc{}, named ? *named : long_sampler(model.options(), steps, spread).grid}};
   require(calibration.sampler.grid.steps() == steps, steps,
           " steps do not fit the model's integer timesteps");
   calibration.corrections.resize(steps);
