@@ -1,6 +1,7 @@
 """The networks and the judges of the paired benchmark."""
 
 import hashlib
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -78,7 +79,7 @@ def cached(function: Function, folder: Path) -> Function:
     def recall(*arrays: Array) -> Array:
         path = folder / hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
         if not path.exists():
-            partial = path.with_suffix(".npy")
+            partial = path.with_suffix(f".{os.getpid()}.npy")
             np.save(partial, function(*arrays))
             partial.rename(path)
         result: Array = np.load(path)

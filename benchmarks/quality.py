@@ -168,7 +168,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=names, default=names)
     parser.add_argument("--calls", nargs="+", type=int, default=[3, 5, 10])
-    parser.add_argument("--count", type=int, help="samples: by default 2,048, or 512 of CIFAR-10")
+    parser.add_argument("--count", type=int, help="samples: by default 1,024, or 256 of CIFAR-10")
     parser.add_argument("--seed", type=int, default=0, help="of the calibrations")
     parser.add_argument("--only-ours", action="store_true")
     parser.add_argument("--work", type=Path, default=Path("build/quality"), help="slow results are kept here")
@@ -177,7 +177,7 @@ def main() -> None:
         network = (
             cifar(options.work) if name == "cifar" else fashion(float(name[5:]) if name != "unet" else None)
         )
-        bench = Bench(network, options.count or (512 if network.slow else 2048), options.work, options.seed)
+        bench = Bench(network, options.count or (256 if network.slow else 1024), options.work, options.seed)
         bench.table(options.calls, options.only_ours)
         bench.draw()
 

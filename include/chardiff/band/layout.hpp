@@ -26,7 +26,7 @@ struct BandLayout {
   std::vector<Index> coarse_bands{};
   std::vector<double> coarse_mean{};  ///< The samples' mean along each of those axes.
 
-  /// The most directions that are turned together. The matrix then takes 64 KB, and twice as many gained
+  /// The most directions that are turned together. The matrix then takes 64 KB, and turning all gained
   /// nothing.
   static constexpr Index max_axes = 128;
 

@@ -30,6 +30,7 @@ class PatchGrid {
 
   /// Whether the planes are still large enough for a whole patch.
   [[nodiscard]] bool whole() const { return down_.whole && across_.whole && volume_.plane() > 1; }
+  [[nodiscard]] Index channels() const { return channels_; }
   [[nodiscard]] Index length() const { return channels_ * down_.window * across_.window; }
   [[nodiscard]] Index count() const { return layers() * down_.places() * across_.places(); }
 
@@ -129,17 +130,31 @@ class PatchChf {
     }
   }
 
-  /// Random frequencies. A typical patch has a phase of 1.5 radians, give or take a factor of 2.
+  /// Random frequencies. At half of them a typical patch has a phase of 1.5 radians, give or take a factor of
+  /// 2. The others are three times as high and blind to a patch's mean, and so see faint grain on a smooth
+  /// ground.
   [[nodiscard]] Frequencies draw(Index count, const Noise& noise) const {
     Frequencies all;
     for (const auto& whitener : whiteners_) {
       const Index length = whitener.rows();
+      const Index channels = grids_[0].channels();
       const Batch<Scalar> unit = noise.batch<Scalar>(count, length + 1, std::ssize(all) << 24);
       Batch<Scalar>& u = all.emplace_back(detail::product(unit, whitener));
-      for (Index k = 0; k < count; ++k)
-        u.row(k) *= static_cast<Scalar>(1.5 * std::exp(0.7 * unit(k, length)) / std::sqrt(length));
+      for (Index k = 0; k < count; ++k) {
+        const bool high = k % 2 == 1 && length > channels;
+        u.row(k) *=
+            static_cast<Scalar>((high ? 4.5 : 1.5) * std::exp(0.7 * unit(k, length)) / std::sqrt(length));
+        if (!high) continue;
+        View<Scalar> places(&u(k, 0), length / channels, channels);
+        places = detail::centred<Scalar>(places, detail::column_means<Scalar>(places));
+      }
     }
     return all;
+  }
+
+  /// A sample's ChF at the finest scale.
+  [[nodiscard]] ChfValues finest(const Scalar* x, const Frequencies& frequencies) const {
+    return detail::wave_sums<Scalar>(grids_[0].gather(x, centres_), frequencies[0]) / grids_[0].count();
   }
 
   /// The distance between two samples. Its gradient in the first is added to `gradient`, if that is given.

@@ -24,8 +24,26 @@ inline Grid karras_grid(const ModelOptions& model, double spread, int steps, dou
   return model.integer_time ? grid.snapped() : grid;
 }
 
+/// Whether a fit's loss is lower than another's, on the same runs, by more than its standard error.
+inline bool clearly_nearer(const Regression& fit, const Regression& other) {
+  std::vector<double> gains(fit.gaps.size());
+  for (std::size_t i = 0; i < gains.size(); ++i) gains[i] = other.gaps[i].loss() - fit.gaps[i].loss();
+  return std::accumulate(gains.begin(), gains.end(), 0.0) >
+         std::sqrt(dot(gains.data(), gains.data(), std::ssize(gains)));
+}
+
+/// Whether its grain is lower by a greater share than its square error is higher.
+inline bool finer_on_balance(const Regression& fit, const Regression& other) {
+  const auto product = [](const Regression& each) {
+    double error = 0;
+    for (const Gap& gap : each.gaps) error += std::sqrt(gap.square);
+    return each.grain * error * error;
+  };
+  return product(fit) < product(other);
+}
+
 /// The most fits that `choose_levels` tries.
-inline constexpr int level_trials = 4;
+inline constexpr int level_trials = 5;
 
 /// The levels for a fitted run. The forecast places them for free, and trial fits on `runs` settle
 /// what it cannot know.
@@ -39,27 +57,29 @@ Grid choose_levels(const Study<Scalar>& study, int steps, bool with_start, bool 
   };
   const std::vector<Level> guess = karras_grid(model, study.spread, steps, 4.0 * steps, 1.5 / steps).levels;
   Grid grid = through(forecast.improved(guess, conditional));
-  std::vector<Gap> best = regress(study, grid, with_start, runs).gaps;
-  // A trial must win by more than its standard error.
-  const auto consider = [&](const Grid& trial) {
-    if (trial == grid) return;
-    std::vector<Gap> gaps = regress(study, trial, with_start, runs).gaps;
-    std::vector<double> gains(runs.count);
-    for (Index i = 0; i < runs.count; ++i) gains[i] = best[i].loss() - gaps[i].loss();
-    if (std::accumulate(gains.begin(), gains.end(), 0.0) >
-        std::sqrt(dot(gains.data(), gains.data(), runs.count)))
-      std::tie(grid, best) = std::pair(trial, std::move(gaps));
+  Regression best = regress(study, grid, with_start, runs);
+  const auto consider = [&](std::vector<Level> levels, bool (*better)(const Regression&, const Regression&)) {
+    const Grid trial = through(std::move(levels));
+    if (trial == grid) return false;
+    Regression found = regress(study, trial, with_start, runs);
+    if (!better(found, best)) return false;
+    grid = trial;
+    best = std::move(found);
+    return true;
   };
   // The model may not forgive a start without the condition's mean.
-  if (conditional) consider(through(forecast.improved(guess, false)));
-  const auto lower = [&](int i, double factor) {
-    if (std::vector<Level> levels = grid.levels; move_level(levels, i, factor, study.long_runs.grid()))
-      consider(through(levels));
-  };
+  if (conditional) consider(forecast.improved(guess, false), clearly_nearer);
   // The long runs have few levels as high as the second, so there the forecast is coarse.
-  if (steps > 2) lower(1, 0.7);
-  // It sees no texture, and so may stop too soon.
-  lower(steps - 1, 0.7);
+  const Grid& path = study.long_runs.grid();
+  if (std::vector<Level> levels = grid.levels; steps > 2 && move_level(levels, 1, 0.7, path))
+    consider(levels, clearly_nearer);
+  // It sees no grain, and so stops too soon. The last level is about halved, and those before it follow.
+  for (int round = 0; round < 2; ++round) {
+    std::vector<Level> levels = grid.levels;
+    for (int i = steps - 1; i > 0; --i)
+      move_level(levels, i, std::pow(0.55, std::pow(i / (steps - 1.0), 2)), path);
+    if (!consider(levels, finer_on_balance)) break;
+  }
   return grid;
 }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "chardiff/sample.hpp"
-#include "chardiff/solver/pndm.hpp"
+#include "chardiff/solver/unipc.hpp"
 
 namespace chardiff::detail {
 
@@ -28,9 +28,10 @@ inline double least_ratio(const ModelOptions& model) {
   return schedule.ratio(model.integer_time ? std::ceil(schedule.first_time) : schedule.first_time);
 }
 
-/// The run that stands for the model's own, by iPNDM. Two thirds of its levels crowd where noise and data are
-/// of one size, as there the path bends most. The rest cover the high noise, where an exact model would
-/// hardly need them but a network strays, and one that magnifies its error strays most.
+/// The run that stands for the model's own, by UniPC-3: iPNDM's steps this long leave grain. Two thirds of
+/// its levels crowd where noise and data are of one size, as there the path bends most. The rest cover the
+/// high noise, where an exact model would hardly need them but a network strays, and one that magnifies its
+/// error strays most.
 inline Sampler long_sampler(const ModelOptions& model, int steps, double spread) {
   const Schedule& schedule = model.schedule;
   const double high = top_ratio(model, spread);
@@ -55,7 +56,7 @@ inline Sampler long_sampler(const ModelOptions& model, int steps, double spread)
   }
   ratios.push_back(0);
   const Grid grid = Grid::from_ratios(schedule, ratios);
-  return {Pndm{}, model.integer_time ? grid.snapped() : grid};
+  return {UniPc{.points = 3}, model.integer_time ? grid.snapped() : grid};
 }
 
 /// Consecutive runs.

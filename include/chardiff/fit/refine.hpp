@@ -57,7 +57,7 @@ struct Effort {
   Index batch;
   int rounds;  ///< In a stage.
 
-  /// Each stage sees each run about once. More passes fitted their chance.
+  /// Each stage sees each run about once. Twice the passes gained about a tenth.
   explicit Effort(Index runs)
       : batch(std::clamp<Index>(runs / 6, 2, 8)), rounds(static_cast<int>(divide_up(runs, batch))) {}
 };

@@ -111,6 +111,7 @@ class RowFit {
         each(i, 2) += dot(change + c * pixels, change + c * pixels, pixels) / std::pow(layout.spreads[c], 2);
       }
     });
+    // The knee is twice the mean square change, so that a pixel counts as moving only beside the others.
     row_.gates = {GateKernel<Scalar>::squashed(-each.col(0).maxCoeff() - 1e-3),
                   GateKernel<Scalar>::squashed(each.col(1).maxCoeff() + 1e-3),
                   2 * each.col(2).sum() / static_cast<double>(wanted_.size()) + 1e-12};
@@ -178,6 +179,7 @@ struct Regression {
   FittedTable table;
   std::vector<Block> blocks{};
   std::vector<Gap> gaps{};  ///< On the runs that it was fitted to.
+  double grain = 0;         ///< Likewise.
 };
 
 /// Fits each row in turn, from the short run's own terms to the long run's state at the next level. It costs
@@ -207,6 +209,7 @@ Regression regress(const Study<Scalar>& study, const Grid& grid, bool with_start
     rooms.each(runs.count, [&](Index i, auto& room) { terms.absorb(i, &x(i, 0), &clean(i, 0), move, room); });
     fit_row(step + 1);
   }
+  result.grain = study.grain(x, grid.levels.back(), runs);
   result.gaps = study.gaps(x, grid.levels.back(), runs);
   return result;
 }

@@ -79,6 +79,18 @@ class Study {
     return all;
   }
 
+  /// The distance between the finest patches of all the short runs and of all the long runs. Differences of
+  /// content average out of it, which leaves the grain or blur that every sample shares.
+  [[nodiscard]] double grain(ConstView<Scalar> x, const Level& level, Runs runs) const {
+    const Batch<Scalar> targets = long_runs.states(level, runs);
+    std::vector<ChfValues> each(runs.count);
+    for_parts(runs.count, 1, [&](Index i, Index /*size*/) {
+      each[i] = patches.finest(&x.coeffRef(i, 0), judging_) - patches.finest(&targets(i, 0), judging_);
+    });
+    for (Index i = 1; i < runs.count; ++i) each[0] += each[i];
+    return each[0].squaredNorm() / std::pow(runs.count, 2) / static_cast<double>(each[0].size());
+  }
+
   /// Where a sampler ends from the noise of these runs.
   [[nodiscard]] Batch<Scalar> run(Sampler sampler, Runs runs) const {
     sampler.grid.end_scale = 1;
