@@ -85,7 +85,7 @@ Calibration<Scalar> fit_solver(const Model<Scalar>& model, const Request& reques
       fitted_sampler(options.refine ? refine(study, regression, grid, regressed) : regression.table, grid);
 
   if (options.validate) {
-    const Runs fewer = fitting.head(std::clamp<Index>(fitting.count / 3, 4, 16));
+    const Runs fewer = fitting.head(std::clamp<Index>(fitting.count / 3, 4, 14));
     meter.begin("validating",
                 ((PlainSearch<Scalar>::trials + 12) * fewer.count + 8 * held_out.count) * steps);
     const PlainSearch<Scalar> plain(study, steps, named, fewer);

@@ -69,10 +69,11 @@ class PlainSearch {
   [[nodiscard]] double calls_to_reach(double wanted, double loss) const {
     int steps = steps_;
     for (; loss > wanted && steps < 4 * steps_ && 2 * steps < study_.long_runs.steps(); steps *= 2) {
-      // What leads at few steps often does not at more, where iPNDM comes into its own.
-      std::vector<Recipe> recipes = finalists_;
-      for (Recipe& recipe : recipes) recipe.solver = "ipndm";
-      if (finalists_[0].solver != std::string("ipndm")) recipes.push_back(finalists_[0]);
+      // What leads at few steps often does not at more, where these two do.
+      std::vector<Recipe> recipes;
+      for (Recipe recipe : finalists_) {
+        for (const char* solver : {"unipc-2", "ipndm"}) recipes.emplace_back(recipe).solver = solver;
+      }
       Recipe leader{"", {}, 0, 0, std::numeric_limits<double>::infinity()};
       for (Recipe recipe : recipes) {
         recipe.loss =
