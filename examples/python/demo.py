@@ -55,7 +55,8 @@ noise = np.random.default_rng(0).standard_normal((600, 1, 28, 28), np.float32)
 ours = chardiff.sample(model, start=noise, calibration=calibration)
 
 print("Sampling the other 3, and seeking the best plain samplers.\n", flush=True)
-long_run = chardiff.sample(model, start=noise, steps=48, solver="unipc-3")
+fine = chardiff.Grid(SCHEDULE, 48, "karras", sigma_max=1000, sigma_min=0.01)
+long_run = chardiff.sample(model, start=noise, solver="ipndm", grid=fine)
 runs = {"Best plain, 5 calls": best_plain(5), "Fitted, 5 calls": ours, "Best plain, 10 calls": best_plain(10)}
 
 figure, axes = plt.subplots(4, figsize=(9, 3.9), layout="constrained")

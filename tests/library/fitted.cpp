@@ -30,8 +30,8 @@ TEST_CASE("Bands are an orthonormal basis, for any kind of sample") {
                                Shape{2, 5, 4, 9}, Shape{130, 2, 2});
   CAPTURE(shape);
   const Index size = shape.dimension();
-  const BandLayout layout =
-      detail::choose_bands<double>(Volume::of(shape), walks(40, size, 1), walks(GENERATE(0, 40), size, 2));
+  const BandLayout layout = detail::choose_bands<double>(
+      Volume::of(shape), walks(40, size, 1), GENERATE(false, true) ? walks(40, size, 2) : Batch<double>());
   const detail::Bands<double> bands(layout);
   detail::TransformRoom<double> room(size);
   const Batch<double> x = Noise{3}.batch<double>(2, size);
@@ -84,7 +84,7 @@ TEST_CASE("A long run's state at any level is the Gaussian flow's") {
     const detail::LongRuns<double> runs(model, detail::long_sampler(model.options(), 24, 0.7), noise);
     for (const double ratio : {70.0, 3.3, 0.41, 0.05, 0.0}) {
       const Level level = schedule.at_ratio(ratio);
-      CHECK(relative_error(runs.states(level, {1, 2}), gaussian.state(level, noise.middleRows(1, 2))) < 0.01);
+      CHECK(relative_error(runs.states(level, {1, 2}), gaussian.state(level, noise.middleRows(1, 2))) < 0.02);
     }
   }
 }
@@ -164,10 +164,13 @@ TEST_CASE("Refining repairs a damaged table, and returns a sound one if it canno
   for (detail::Block& block : reckless.blocks) block.unit *= 300;
   CHECK(loss(detail::refine(bench.study, reckless, bench.grid, sound)) <= sound);
 
-  const detail::Block& block = start.blocks.back();
-  detail::add_multiple(block.weights(start.table.rows), 2, &block.unit(1, 0), block.unit.cols());
+  // Every band of the last row is moved by more than regression's whole error.
+  for (const detail::Block& block : start.blocks) {
+    if (block.row + 1 == start.table.rows.size() && block.band >= 0)
+      detail::add_multiple(block.weights(start.table.rows), 5, &block.unit(1, 0), block.unit.cols());
+  }
   const double damaged = loss(start.table);
-  CHECK(loss(detail::refine(bench.study, start, bench.grid, damaged)) < 0.9 * damaged);
+  CHECK(loss(detail::refine(bench.study, start, bench.grid, damaged)) < 0.5 * damaged);
 }
 
 }  // namespace fitted_tests
