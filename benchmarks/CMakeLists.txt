@@ -6,4 +6,7 @@ chardiff_program(bench-speed SOURCES speed/kernels.cpp speed/jobs.cpp
                  LINK chardiff::io chardiff::fft benchmark::benchmark OPTIONAL chardiff::onnx)
 if(TARGET chardiff::onnx)
   chardiff_program(bench-images SOURCES images.cpp LINK chardiff::io chardiff::fft chardiff::onnx)
+  file(GLOB sources CONFIGURE_DEPENDS calibration/*.cpp)
+  chardiff_program(bench-calibration SOURCES ${sources} LINK chardiff::io chardiff::fft chardiff::onnx)
+  target_include_directories(bench-calibration PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 endif()

@@ -27,26 +27,13 @@ class Bench {
     for (const int judge : {0, 1}) real_[judge] = features(judge, images);
   }
 
-  /// Each solver, plain and calibrated on the same grid.
+  /// The data, a long run, and each solver with the data-free guide.
   void solvers() const {
     report("training images", "", [&](std::uint64_t seed) {
       return Result<float>{train_.middleRows(static_cast<Index>(seed % 4) * count, count)};
     });
     report("plain", "dpmpp-2m, quadratic",
            plain({make_solver("dpmpp-2m"), make_grid(model_.schedule(), {.steps = 40})}));
-    for (const auto& [solver, steps] : {std::pair{"unipc-3", 3},
-                                        {"ddim", 5},
-                                        {"dpmpp-2m", 5},
-                                        {"unipc-3", 5},
-                                        {"ddpm", 10},
-                                        {"unipc-3", 10}}) {
-      const Sampler sampler{
-          make_solver(solver),
-          make_grid(model_.schedule(),
-                    {.steps = steps, .spacing = Spacing::karras, .sigma_max = 40, .sigma_min = 0.1})};
-      report("plain", solver, plain(sampler));
-      report("calibrated", solver, calibrated(sampler));
-    }
     for (const char* solver : {"euler-maruyama", "ddpm", "ddim", "dpmpp-2m", "unipc-3"}) {
       const Sampler sampler{make_solver(solver), make_grid(model_.schedule(), {.steps = 10})};
       report("plain", text(solver, ", quadratic"), plain(sampler), 1);
@@ -113,7 +100,8 @@ class Bench {
 
   [[nodiscard]] Draw calibrated(const Request& request) const {
     return [=, this](std::uint64_t seed) {
-      const Calibration<float> calibration = calibrate(model_, request, sketch_, {.seed = seed});
+      const Calibration<float> calibration =
+          calibrate(model_, request, sketch_, {.seed = seed, .replace = false});
       cost_ = calibration.model_evaluations;
       return sample(model_, calibration, {.count = count, .seed = seed});
     };

@@ -66,9 +66,14 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
     parser.add_argument("--work", type=Path, default=Path("build/maps"), help="finished runs here are reused")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--ablation", action="store_true", help="run bench-calibration's ablation instead")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     data = [images(options.data, split, options.work) for split in ("train", "t10k")]
+    if options.ablation:
+        for files in ([], data):
+            subprocess.run([options.program.with_name("bench-calibration"), "ablation", *files], check=True)
+        return
     for part in ("solvers", "rivals"):
         path = options.work / f"{part}.jsonl"
         if not path.exists():

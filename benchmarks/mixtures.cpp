@@ -46,7 +46,8 @@ struct Target {
 
   [[nodiscard]] Figures calibrated(const Request& request, Index count, int seeds) const {
     return score(count, seeds, [&](std::uint64_t seed) {
-      return sample(model, calibrate(model, request, sketch, {.seed = seed}), {.count = count, .seed = seed})
+      return sample(model, calibrate(model, request, sketch, {.seed = seed, .replace = false}),
+                    {.count = count, .seed = seed})
           .samples;
     });
   }
@@ -111,11 +112,17 @@ void best_plain_row(const Target& target) {
     if (figures.w2 < best.first.w2) best = {figures, &pairs[i].second};
   }
   const Figures exact = target.exact(count, seeds);
+  const Figures clusters = target.score(count, seeds, [&](std::uint64_t seed) {
+    Batch<float> x = Noise{seed}.batch<float>(count, target.model.dimension());
+    target.sketch.clusters.draw(x, {});
+    return x;
+  });
   const Figures ours = target.calibrated(5, count, seeds);
-  std::printf("| %s | %s, %s | %.4f | %.4f | %.4f | %.2f | %+.2f | %+.2f |\n", target.name.c_str(),
-              best.second->solver.c_str(), best.second->grid.c_str(), best.first.w2, ours.w2, exact.w2,
-              ours.w2 / best.first.w2, best.first.negative_log_likelihood - exact.negative_log_likelihood,
-              ours.negative_log_likelihood - exact.negative_log_likelihood);
+  std::printf("| %s | %s, %s | %.4f | %.4f | %.4f | %.4f | %+.2f | %+.2f | %+.2f |\n", target.name.c_str(),
+              best.second->solver.c_str(), best.second->grid.c_str(), best.first.w2, ours.w2, clusters.w2,
+              exact.w2, best.first.negative_log_likelihood - exact.negative_log_likelihood,
+              ours.negative_log_likelihood - exact.negative_log_likelihood,
+              clusters.negative_log_likelihood - exact.negative_log_likelihood);
   std::fflush(stdout);
 }
 
@@ -130,8 +137,9 @@ int main() {
   for (const Index dimension : {2, 5, 16})
     targets.push_back({text("random, d = ", dimension), random_mixture(dimension)});
   std::printf(
-      "\n| Mixture | Best plain pair | Its sliced W2 | Calibrated | Exact draws | Ratio | NLL error, plain | "
-      "NLL error, calibrated |\n");
-  std::printf("|---|---|---|---|---|---|---|---|\n");
+      "\n| Mixture | Best plain pair | Its sliced W2 | Calibrated | Clusters alone | Exact draws | NLL "
+      "error, plain | "
+      "calibrated | clusters alone |\n");
+  std::printf("|---|---|---|---|---|---|---|---|---|\n");
   for (const Target& target : targets) best_plain_row(target);
 }

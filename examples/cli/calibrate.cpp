@@ -1,6 +1,9 @@
 #include "chardiff/calibrate/calibrate.hpp"
 
+#include <cstdlib>
+
 #include "chardiff/io/calibration.hpp"
+#include "chardiff/io/memory.hpp"
 #include "chardiff/io/sketch.hpp"
 #include "job.hpp"
 #include "model.hpp"
@@ -16,6 +19,20 @@ chardiff::Request make_request(const LoadedModel& loaded, const RunOptions& run)
   if (!run.solver && !run.eta) request.solver.reset();
   if (!run.names_grid()) request.grid.reset();
   return request;
+}
+
+/// The model, with its long runs kept in the user's cache until a calibration succeeds.
+chardiff::Model<float> with_kept_runs(const chardiff::Model<float>& model) {
+  for (const auto& [variable, below] :
+       {std::pair{"XDG_CACHE_HOME", "chardiff"}, {"HOME", ".cache/chardiff"}}) {
+    const char* root = std::getenv(variable);
+    if (root == nullptr || *root != '/') continue;
+    const std::string name =
+        chardiff::Fingerprint().add(model.options().id).add(model.options().condition).hex();
+    return model.with_memory(
+        std::make_shared<chardiff::io::FolderMemory<float>>(chardiff::io::Path(root) / below / name));
+  }
+  return model;
 }
 
 void report_score(Job& job, const chardiff::Score& score, const std::string& when) {
@@ -34,17 +51,18 @@ void calibrate(Job& job, const CommonOptions& common, const CalibrateOptions& op
                                             .batch = options.run.batch.value_or(0),
                                             .seed = common.seed,
                                             .reporter = job.reporter(),
-                                            .team = job.team()};
+                                            .team = job.team(),
+                                            .replace = !options.keep_solver && !loaded.conditions.observed};
   // The fitted solver deals the rows of its inputs out to its runs, however many there are.
-  const bool maps = request.solver || !options.sketch.empty();
+  const bool maps = (request.solver && !settings.replace) || !options.sketch.empty();
   if (const auto& per_sample = loaded.conditions.per_sample; !per_sample.empty())
     loaded.conditions.require_count(maps ? settings.count_for(loaded.model.dimension())
                                          : per_sample[0].second[0]);
+  const chardiff::Model<float> model = with_kept_runs(loaded.model);
   const auto calibration =
       options.sketch.empty()
-          ? chardiff::calibrate(loaded.model, request, settings)
-          : chardiff::calibrate(loaded.model, request, chardiff::io::read_sketch<float>(options.sketch),
-                                settings);
+          ? chardiff::calibrate(model, request, settings)
+          : chardiff::calibrate(model, request, chardiff::io::read_sketch<float>(options.sketch), settings);
   job.save(options.out,
            [&](chardiff::io::OutputFile& file) { chardiff::io::write_calibration(file, calibration); });
 
@@ -59,12 +77,14 @@ void calibrate(Job& job, const CommonOptions& common, const CalibrateOptions& op
   report_score(job, calibration.validation.after, "after");
   job.report("chf_distance_chance", calibration.validation.chance)
       .report("kept", chardiff::verdict_names().name(calibration.validation.kept));
-  if (const chardiff::Validation& found = calibration.validation; found.worth > 0) {
-    job.report("best_plain", found.plain).report("error_before", found.before.error);
+  job.report("best_plain", calibration.validation.plain);
+  if (const chardiff::Validation& found = calibration.validation; found.after.error > 0) {
+    job.report("error_before", found.before.error);
     job.report("error_after", found.after.error).report("worth_plain_calls", found.worth);
   }
   job.report("model_calls", chardiff::Plan(calibration.sampler, chardiff::Prediction::clean).calls().size());
   job.report("model_evaluations", calibration.model_evaluations);
+  job.report_candidates(calibration.validation);
 }
 
 }  // namespace cli

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "chardiff/calibrate/report.hpp"
 #include "chardiff/core/team.hpp"
 #include "chardiff/io/file.hpp"
 #include "chardiff/io/json_writer.hpp"
@@ -34,6 +35,9 @@ class Job {
     lines_ += chardiff::text(key, ": ", std::boolalpha, value, '\n');
     return *this;
   }
+
+  /// Adds a calibration's candidates: an object for each, or a table.
+  void report_candidates(const chardiff::Validation& validation);
 
   /// Fails now, rather than after the work, if the output cannot be written or would replace an input.
   void require_writable(const std::string& out, const std::vector<std::string>& inputs) const;

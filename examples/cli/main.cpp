@@ -112,6 +112,8 @@ void add_calibrate(CLI::App& command, cli::CalibrateOptions& options) {
       ->transform(up_to(max_calibration_count));
   command.add_option("--out", options.out, "The calibration to write, a safetensors file")->required();
   add_run(command, options.run, max_calibration_steps);
+  command.add_flag("--keep-solver", options.keep_solver,
+                   "Let no other sampler replace the one that is named");
 }
 
 void add_compare(CLI::App& command, cli::CompareOptions& options) {

@@ -71,13 +71,6 @@ LoadedModel load_model(const ModelOptions& options, const chardiff::ModelOptions
   return {trained.clipped_to ? chardiff::clipped(model, *trained.clipped_to) : model, given, conditions};
 }
 
-std::string name_of(const chardiff::Solver& solver) {
-  for (const auto& [name, make] : chardiff::solver_names().entries) {
-    if (make({}) == solver) return std::string(name);
-  }
-  return chardiff::text(solver);
-}
-
 chardiff::Sampler make_sampler(const LoadedModel& loaded, const RunOptions& options) {
   const int steps = options.steps.value_or(loaded.conditions.observed ? chardiff::posterior_steps
                                                                       : chardiff::GridOptions{}.steps);

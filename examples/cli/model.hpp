@@ -26,7 +26,4 @@ chardiff::Sampler make_sampler(const LoadedModel& loaded, const RunOptions& opti
 /// A path's extension in lower case.
 std::string extension(const std::string& path);
 
-/// The --solver that gives this one, or else its settings in full.
-std::string name_of(const chardiff::Solver& solver);
-
 }  // namespace cli

@@ -73,6 +73,7 @@ struct CalibrateOptions {
   ModelOptions model;
   RunOptions run;
   std::string sketch;
+  bool keep_solver = false;
   std::optional<std::ptrdiff_t> count;
   std::string out;
 };

@@ -43,9 +43,10 @@ chardiff::Sampler calibrated_sampler(const chardiff::Calibration<float>& calibra
   chardiff::Sampler asked = calibration.sampler;
   run.steps = run.steps.value_or(asked.grid.steps());
   if (run.eta && !run.solver) {
-    chardiff::SolverSettings settings = asked.solver.settings();
+    const chardiff::Solver named = calibration.replaced.value_or(asked).solver;
+    chardiff::SolverSettings settings = named.settings();
     settings["eta"] = *run.eta;
-    asked.solver = chardiff::make_solver(asked.solver.name(), settings);
+    asked.solver = chardiff::make_solver(named.name(), settings);
   }
   if (run.solver) asked.solver = make_sampler(loaded, run).solver;
   if (run.names_grid() || run.steps != asked.grid.steps()) asked.grid = make_sampler(loaded, run).grid;

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Calibration(Stored["_Calibration"]):
-    """A solver fitted to one model, or maps that correct a named solver. Each sample is replayed by itself.
+    """A sampler for one model, with any start and maps that were fitted for it. Samples are independent.
 
     Make one with `calibrate` or `Calibration.load`, and pass it to `sample`.
     """
@@ -29,7 +29,7 @@ class Calibration(Stored["_Calibration"]):
         return _arrays.engine(dtype).load_calibration(path)
 
     def __repr__(self) -> str:
-        return f"<Calibration of shape {self.shape}: {self.solver}, {self.grid}, {self.validation}>"
+        return f"<Calibration of shape {self.shape}: {self.solver}, {self.grid}, {self.validation!r}>"
 
     @property
     def shape(self) -> Shape:
@@ -83,21 +83,26 @@ def calibrate(
     validate: bool = True,
     start: bool = True,
     refine: bool = True,
+    replace: bool = True,
     progress: Reporter | None = None,
 ) -> Calibration:
-    """Fits a solver of this many steps to long runs of the model, and checks it on runs that it did not see.
+    """Makes several candidates of this many steps, judges them on fresh noise, and keeps the best.
 
-    With a sketch or a named solver, and for short vectors under one condition, it fits maps instead. They
-    move each step's batch onto the data's distribution, or onto that of the model's long run.
+    The aim is the data that `sketch` describes, or else the model's own long runs. The result is no worse
+    than the default sampler, nor than one that is named. `print(calibration.validation)` shows them all.
+    If this fails part-way, the model keeps its long runs for the next try.
 
     Args:
         sketch: Of the data.
-        count: The number of long runs: by default 256, and down to 32 for large samples. For maps, the size
-            of their batch: by default 4,096, and up to 65,536 in few dimensions.
+        count: The number of long runs: by default 256, and down to 32 for large samples. Where maps are
+            fitted, the size of their batch instead: by default 4,096, and up to 65,536 in few dimensions.
         batch: The most samples that the model is given at once.
+        validate: Whether candidates are judged. If not, only the likeliest is made.
         start: Whether the fitted solver may change the noise before its first model call. Turn it off for a
             loop that cannot call `Calibration.start`.
         refine: Whether the ChF gradient refines the fitted solver after its regression.
+        replace: Whether another solver may replace the named one, if that does worse even with maps. Turn it
+            off for a loop that runs a solver of your own.
         progress: Told each stage and the share of it that is done.
     """
     require_model(model)
@@ -119,6 +124,7 @@ def calibrate(
         bool(validate),
         bool(start),
         bool(refine),
+        bool(replace),
         progress,
     )
     return Calibration(native, model.dtype)

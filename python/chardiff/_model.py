@@ -16,7 +16,7 @@ from ._core import Error, Level, ModelOptions, Query, Schedule
 if TYPE_CHECKING:
     import torch
 
-    from ._core import _Model
+    from ._core import _Memory, _Model
 
 Prediction: TypeAlias = Literal["noise", "score", "x0", "clean", "v", "flow"]
 
@@ -34,8 +34,9 @@ class Model:
         device: If given, x is a torch tensor on this device, and `predict` runs without autograd.
         batch: The most samples that the callable is given at once.
         pullback: `(x, level, v)` gives v times the Jacobian of `predict`. By default a finite difference.
-        id: Names the weights. A calibration made for another id is refused.
-        condition: Names the class, prompt or observation. Likewise.
+        id: Names the weights. A calibration made for another id is refused. Without one, a model is known by
+            its answers to a probe.
+        condition: Names the class, prompt or observation. A calibration made for another is refused.
         conditions: How many labels or prompts the samples take in turn. `level.conditions` lists the one for
             each sample, and calibration holds some of them out.
         integer_time: The model takes only whole timesteps, so grids snap to them.
@@ -93,16 +94,17 @@ class Model:
 
         self._define(build, caller.dtype)
 
-    def _define(self, build: Callable[[], _Model], dtype: Precision) -> Model:
+    def _define(self, build: Callable[[], _Model], dtype: Precision, memory: _Memory | None = None) -> Model:
         # The native model is built for each run. If it were kept, the garbage collector could not see
         # through it to a callable that refers back to this model, and would never free the network.
-        self._build = build
+        held = memory or _arrays.engine(dtype).Memory()
+        self._build = lambda: build().with_memory(held)
         self._dtype = dtype
         self._options = build().options
         return self
 
-    def _derive(self, change: Callable[[_Model], _Model]) -> Model:
-        return copy.copy(self)._define(lambda: change(self._build()), self.dtype)
+    def _derive(self, change: Callable[[_Model], _Model], memory: _Memory | None = None) -> Model:
+        return copy.copy(self)._define(lambda: change(self._build()), self.dtype, memory)
 
     @property
     def shape(self) -> Shape:

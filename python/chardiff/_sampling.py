@@ -140,7 +140,7 @@ def _sampler(
     if guide is not None:
         raise Error("a calibration was fitted without another guide, and cannot be combined with one")
     native = calibration._native
-    native.require_model(model._build().options)
+    native.require_options(model._options)
     steps = step_count(steps, grid, calibration.grid.steps)
     if steps != calibration.grid.steps:
         raise Error(f"the calibration is for {calibration.grid.steps} steps, not {steps}")

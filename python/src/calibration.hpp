@@ -56,11 +56,12 @@ void bind_sketch(nb::module_& module) {
 template <class Scalar>
 Calibration<Scalar> fit(const Model<Scalar>& model, const Sketch<Scalar>* sketch, int steps,
                         const Solver* solver, const Grid* grid, Index count, Index batch, std::uint64_t seed,
-                        bool validate, bool start, bool refine, const nb::object& progress) {
+                        bool validate, bool start, bool refine, bool replace, const nb::object& progress) {
   Request request(steps);
   if (solver != nullptr) request.solver = *solver;
   if (grid != nullptr) request.grid = *grid;
-  const CalibrateOptions options{count, batch, seed, validate, reporter(progress), {}, start, refine};
+  const CalibrateOptions options{count, batch, seed,   validate, reporter(progress),
+                                 {},    start, refine, replace};
   return released([&] {
     return sketch != nullptr ? calibrate(model, request, *sketch, options)
                              : calibrate(model, request, options);
@@ -84,7 +85,16 @@ void bind_calibration(nb::module_& module) {
                      const FittedTable* table = self.sampler.solver.table();
                      return self.clusters || (table != nullptr && table->has_start());
                    })
-      .def("require_model", &Self::require_model)
+      .def_ro("replaced", &Self::replaced)
+      .def_rw("notes", &Self::notes)
+      .def("require_options",
+           [](const Self& self, const ModelOptions& options) { self.require_model(options); })
+      .def(
+          "require_model",
+          [](const Self& self, const Model<Scalar>& model, Index sample) {
+            self.require_model(model, sample);
+          },
+          unlocked)
       .def("require_sampler", &Self::require_sampler)
       .def(
           "start",
@@ -103,7 +113,7 @@ void bind_calibration(nb::module_& module) {
   module.def(
       "load_calibration", [](const io::Path& path) { return io::read_calibration<Scalar>(path); }, unlocked);
   module.def("calibrate", &fit<Scalar>, any, or_none, any, or_none, or_none, any, any, any, any, any, any,
-             or_none);
+             any, or_none);
 }
 
 }  // namespace chardiff::python

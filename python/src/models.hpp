@@ -36,10 +36,19 @@ Model<Scalar> with_condition(const Model<Scalar>& model, std::string condition) 
                                               Estimate<Scalar>& out) { model.denoise(x, query, out); });
 }
 
+/// Python builds a model anew for each run, and holds this between them.
+template <class Scalar>
+struct HeldMemory {
+  std::shared_ptr<Memory<Scalar>> memory = std::make_shared<Memory<Scalar>>();
+};
+
 template <class Scalar>
 void bind_models(nb::module_& module) {
   using Self = Model<Scalar>;
+  nb::class_<HeldMemory<Scalar>>(module, "Memory").def(nb::init<>());
   nb::class_<Self>(module, "Model")
+      .def("with_memory",
+           [](const Self& model, const HeldMemory<Scalar>& held) { return model.with_memory(held.memory); })
       .def_prop_ro("options", [](const Self& model) { return model.options(); })
       .def("denoise",
            [](const Self& model, const Array<const Scalar>& x, const Level& level) {

@@ -1,7 +1,6 @@
 // The extension module, and the types in it that are the same in both precisions.
 
 #include <nanobind/operators.h>
-#include <nanobind/stl/map.h>
 
 #include "bridge.hpp"
 #include "chardiff/calibrate/calibration.hpp"
@@ -183,16 +182,26 @@ void bind_validation(nb::module_& module) {
                     "How fresh samples compare with the data, or with their long runs. Lower is better.")
       .def_ro("chf_distance", &Score::chf_distance)
       .def_ro("sliced_w2", &Score::sliced_w2)
-      .def_ro("off_share", &Score::off_share, "The share of samples that lie clearly off the data.")
-      .def_ro("error", &Score::error, "For the fitted solver: a typical sample's distance from its long run.")
+      .def_ro("off_share", &Score::off_share,
+              "The share of samples that the model would move further than its own.")
+      .def_ro("error", &Score::error, "Against long runs: a typical sample's distance from its long run.")
       .def("__repr__", describe);
+  nb::class_<Judged>(module, "Judged", "One candidate's line in a calibration's report.")
+      .def_ro("name", &Judged::name)
+      .def_ro("score", &Judged::score)
+      .def_ro("outcome", &Judged::outcome, "Why it won, or why not.")
+      .def("__repr__", [=](const Judged& each) {
+        return text("<", each.name, ": ", describe(each.score), ", ", each.outcome, ">");
+      });
   nb::class_<Validation>(module, "Validation", "What a calibration kept, and the scores that decided it.")
       .def_prop_ro("kept", kept)
       .def_ro("before", &Validation::before)
       .def_ro("after", &Validation::after)
       .def_ro("chance", &Validation::chance, "The ChF distance that perfect samples would have.")
-      .def_ro("plain", &Validation::plain, "For the fitted solver: the best plain solver and grid.")
-      .def_ro("worth", &Validation::worth, "For the fitted solver: the plain model calls that do as well.")
+      .def_ro("plain", &Validation::plain, "The best plain sampler, whose score is `before`.")
+      .def_ro("candidates", &Validation::candidates)
+      .def("__str__", [](const Validation& validation) { return text(validation); })
+      .def_ro("worth", &Validation::worth, "Against long runs: the plain model calls that do as well.")
       .def("__repr__", [=](const Validation& validation) {
         return text("Validation(kept='", kept(validation), "', before=", describe(validation.before),
                     ", after=", describe(validation.after),

@@ -26,6 +26,7 @@ std::pair<nb::object, std::vector<std::pair<Level, double>>> run(
   if (gradient != nullptr) options.guide = *gradient;
   std::vector<Drift> drifts;
   if (measure_drift) {
+    if (calibration != nullptr) calibration->require_model(model, first);
     options.guide = DriftMeter<Scalar>{drifts, calibration != nullptr ? calibration->guide() : options.guide};
   }
   Result<Scalar> result = released([&] {

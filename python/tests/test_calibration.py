@@ -27,7 +27,11 @@ def test_calibration_improves_the_distribution_on_fresh_noise(plane, plane_sketc
     assert chardiff.sliced_wasserstein(calibrated, data) < 0.35 * chardiff.sliced_wasserstein(plain, data)
     assert plane.log_density(calibrated).mean() > plane.log_density(data).mean() - 0.5
     assert calibration.validation.after.chf_distance < calibration.validation.before.chf_distance
-    assert ("long run" in stages) != with_sketch
+    assert {"long runs", "maps", "judging"} <= stages
+    assert [each.name for each in calibration.validation.candidates if each.outcome.startswith("kept")] == [
+        "ddim, as named, maps"
+    ]
+    assert "unipc-2, the default" in str(calibration.validation)
 
 
 def test_a_calibration_serves_either_precision_and_any_batch(plane, plane_calibration):
@@ -50,6 +54,46 @@ def test_a_calibration_serves_either_precision_and_any_batch(plane, plane_calibr
 def test_a_mismatch_is_refused(plane, plane_calibration, options, message):
     with pytest.raises(chardiff.Error, match=message):
         chardiff.sample(**{"model": plane.model(), "count": 4, "calibration": plane_calibration, **options})
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [lambda x: (127.5 * (x + 1)).astype(np.int64), lambda x: (x + 1) / 2, lambda x: (x > 0).astype(np.uint8)],
+)
+def test_pixels_on_another_scale_are_refused(convert):
+    model = chardiff.Model(
+        lambda x, level: np.tanh(level.alpha * x / level.sigma**2), (1, 4, 4), predicts="x0"
+    )
+    data = np.random.default_rng(0).choice([-1.0, 1.0], (500, 1, 4, 4))
+    with pytest.raises(chardiff.Error, match=r"the data's values run from .* and the model's from -1 to 1"):
+        chardiff.calibrate(model, chardiff.sketch(convert(data)), steps=3, count=256)
+
+
+def test_a_model_keeps_its_long_runs_after_an_interrupt_and_is_known_by_its_answers():
+    rows = []
+
+    def normal(variance):
+        def predict(x, level):
+            rows.append(len(x))
+            return x * level.alpha * variance / (level.alpha**2 * variance + level.sigma**2)
+
+        return chardiff.Model(predict, (2, 3), predicts="x0")
+
+    def interrupt(stage, share):
+        if stage == "refining":
+            raise KeyboardInterrupt
+
+    model = normal(0.25)
+    whole = chardiff.calibrate(model, steps=3, count=32)
+    with pytest.raises(KeyboardInterrupt):
+        chardiff.calibrate(model, steps=3, count=32, progress=interrupt)
+    assert chardiff.calibrate(model, steps=3, count=32).model_evaluations == whole.model_evaluations - 32 * 24
+    rows.clear()
+    chardiff.sample(model, 1, calibration=whole)
+    assert sum(rows) == 3
+    chardiff.sample(normal(0.25), 1, calibration=whole)
+    with pytest.raises(chardiff.Error, match="for another model"):
+        chardiff.sample(normal(0.5), 1, calibration=whole)
 
 
 def test_an_exception_from_progress_stops_the_job(plane):
@@ -109,7 +153,7 @@ def test_the_defaults_and_the_version_are_the_commands(plane, command, root, tmp
 
 def test_safetensors_opens_both_kinds(plane_sketch, plane_calibration, tmp_path):
     for stored, key, shape in (
-        (plane_sketch, "validation.frequencies", (256, 2)),
+        (plane_sketch, "profile.frequencies", (128, 2)),
         (plane_calibration, "grid.levels", (6, 3)),
     ):
         stored.save(tmp_path / "file")

@@ -240,7 +240,7 @@ def test_another_run_is_refused(sketch):
     for message, attempt in {
         "num_inference_steps=5, not 6": lambda: run_latent(unet, wrapped, 6),
         "eta": lambda: run_pixels(diffusers.DDIMPipeline, unet, wrapped, 5, eta=0.5),
-        "expected timestep 800, got 600": lambda: wrapped.step(x, 600, x),
+        r"expected timestep \d+, got 600": lambda: wrapped.step(x, 600, x),
         r"expected \(4, 1, 2, 2\)": lambda: run_latent(unet, wrapped, 5, count=4, height=32, width=32),
         "cannot start from an image": lambda: wrapped.add_noise(x, x, 600),
         "another schedule": lambda: CalibratedScheduler(
@@ -250,6 +250,21 @@ def test_another_run_is_refused(sketch):
     }.items():
         with pytest.raises(chardiff.Error, match=message):
             attempt()
+
+
+def test_other_weights_and_another_guidance_scale_are_refused(tmp_path):
+    unet, scheduler = ExactUNet(), SCHEDULERS["euler"]()
+    inputs, without = ({"encoder_hidden_states": torch.full((1, 1, 1), value)} for value in (0.2, 0.0))
+    wrapped = calibrate(unet, scheduler, 3, inputs=inputs, unconditional=without, guidance_scale=2, count=256)
+    wrapped.save_pretrained(tmp_path)
+    wrapped = CalibratedScheduler.from_pretrained(tmp_path)
+    run_latent(ExactUNet().to(torch.bfloat16), wrapped, 3, count=1, guidance_scale=2)
+    for scale in (1, 3):
+        with pytest.raises(chardiff.Error, match=f"for guidance_scale=2, not {scale}"):
+            run_latent(unet, wrapped, 3, count=1, guidance_scale=scale)
+    unet.one.data *= 1.02
+    with pytest.raises(chardiff.Error, match="for other weights"):
+        run_latent(unet, wrapped, 3, count=1, guidance_scale=2)
 
 
 def test_a_constructor_that_drops_the_calibration_warns(sketch, caplog, monkeypatch):

@@ -6,7 +6,7 @@ plane=$root/examples/models/plane.json
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 mkdir "$scratch/my tést" && cd "$scratch/my tést" || exit 1
-export OMP_NUM_THREADS=1 LC_ALL=C
+export OMP_NUM_THREADS=1 LC_ALL=C XDG_CACHE_HOME=$scratch/cache
 failures=0
 
 chardiff() { "$command" "$@"; }

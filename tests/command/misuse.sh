@@ -36,6 +36,10 @@ refused "would overwrite the input" sketch data.npy --out ./data.npy
 refused "no such file" sample --model none.json --count 1 --out out.npy
 refused "channels-last" sketch data.npy --shape 8,8,3 --out out
 
+ok sample --model "$plane" --count 1000 --steps 1 --out collapsed.npy
+ok sketch collapsed.npy --out foreign
+refused "this model does not make this data" "${fit[@]}" --sketch foreign --count 256 --steps 2
+
 patched data.npy nan.npy 8000 "$nan"
 refused "nan.npy: the data is not finite: nan in sample 984" sketch nan.npy --out out
 refused "not finite" compare data.npy nan.npy

@@ -41,7 +41,8 @@ ok sample "${coarse[@]}" --count 1000 --seed 1 --out plain.npy
 distance plain.npy
 plain=$(field sliced_w2)
 check below "$(field p_value)" 0.01
-ok sketch "long run.npy" --out plane.sketch
+ok sample --model "$plane" --count 20000 --steps 40 --seed 5 --out "more data.npy"
+ok sketch "more data.npy" --out plane.sketch
 check [ "$(field shape)" = '[2]' ]
 ok calibrate "${coarse[@]}" --sketch plane.sketch --count 2048 --out plane.calibration
 check below "$(field chf_distance_after)" "$(field chf_distance_before)"
@@ -72,5 +73,21 @@ check below "$(field error_after)" "$(field error_before)"
 check below 4 "$(field worth_plain_calls)"
 ok sample --model "$plane" --config ddim.json --calibration fitted --count 8 --out a.npy
 refused "another solver" sample --model "$plane" --calibration fitted --solver ddim --count 1 --out none.npy
+check grep -q '"candidates":{"unipc-2, the default":{"sliced_w2":.*"fitted solver":{[^}]*"outcome":"kept' < <(
+  chardiff calibrate --model "$plane" --steps 4 --count 64 --out fitted --json)
+
+# A calibration that is cut short leaves its long runs for the next try, which clears them.
+slow=(calibrate --model "$root/examples/models/d32.json" --steps 3 --count 16384)
+ok "${slow[@]}" --out whole
+cost=$(field model_evaluations)
+"$command" "${slow[@]}" --out resumed >/dev/null &
+until [[ $(find "$XDG_CACHE_HOME" -name 'long-run-*' 2>/dev/null | wc -l) -gt 2 ]] || ! kill -0 $!; do sleep 0.01; done
+check kill -TERM $!
+check not wait $!
+ok "${slow[@]}" --out resumed
+check below "$(field model_evaluations)" $((cost - 100000))
+for file in whole resumed; do ok sample "${slow[@]:1:2}" --calibration $file --count 8 --out $file.npy; done
+check cmp whole.npy resumed.npy
+check [ -z "$(find "$XDG_CACHE_HOME" -type f)" ]
 
 finish

@@ -38,7 +38,9 @@ inline void use_sketch(const io::Path& path) {
   const auto sketch = io::read_sketch<float>(path);
   if (sketch.shape.dimension() > max_values) return;
   Batch<float> x = Noise{1}.batch<float>(min_projection_batch, sketch.shape.dimension());
-  (void)sketch.clusters.denoise(ConstView<float>(sketch.held_out).slice(0, 2), 0.5);
+  (void)sketch.clusters.denoise(ConstView<float>(x).slice(0, 2), 0.5);
+  (void)sketch.profile.squared_w2(detail::profile_like(sketch.profile, sketch.shape, x));
+  (void)sketch.profile.w2_chance(x.rows());
   project(sketch, x, Level{});
 }
 

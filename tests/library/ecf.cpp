@@ -1,6 +1,7 @@
 #include "chardiff/chf/ecf.hpp"
 
 #include "chardiff/chf/frequencies.hpp"
+#include "support/check.hpp"
 #include "support/targets.hpp"
 
 namespace ecf_tests {

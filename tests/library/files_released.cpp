@@ -1,3 +1,4 @@
+#include "chardiff/calibrate/calibrate.hpp"
 #include "chardiff/io/calibration.hpp"
 #include "chardiff/io/sketch.hpp"
 #include "support/check.hpp"
@@ -30,7 +31,32 @@ TEST_CASE("Version 1 sketches mean what they meant") {
   CHECK(sketch.count == 768);
   CHECK(sketch.condition == (kind == "vector" ? "café" : ""));
   CHECK(sketch.texture.empty() == (kind == "vector"));
-  check_against(formats::readings(sketch), "v1-" + kind + "-readings.npy");
+  const Batch<float> rows =
+      io::TensorReader(stored("v1-" + kind + "-sketch.safetensors")).matrix<float>("validation.held_out");
+  const Batch<float> found = formats::readings(sketch, rows);
+  // The last few readings were of the validation's frequencies, whose place the profile takes.
+  const Batch<float> expected = io::NpyReader(stored("v1-" + kind + "-readings.npy")).read<float>();
+  REQUIRE(found.cols() + rows.cols() + 2 == expected.cols());
+  CHECK((found - expected.leftCols(found.cols())).cwiseAbs().maxCoeff() < 1e-3);
+  CHECK(sketch.profile.squared_w2(detail::profile_like(sketch.profile, sketch.shape, rows)) < 1e-12);
+
+  const testing::TemporaryFolder folder;
+  io::write_sketch(folder / "again", sketch);
+  CHECK(contents(folder / "again").find(bytes_of(rows.data(), rows.cols())) == std::string::npos);
+  CHECK(same_values(formats::readings(io::read_sketch<float>(folder / "again"), rows), found));
+  if (kind == "image") return;
+  const Model<float> model = formats::vector_model();
+  const Validation report = calibrate(model, 2, sketch, {.count = 1024}).validation;
+  CHECK(report.after.sliced_w2 < report.before.sliced_w2);
+}
+
+TEST_CASE("Version 2 sketches mean what they meant") {
+  const std::string kind = GENERATE("vector", "image");
+  INFO(kind);
+  const auto sketch = io::read_sketch<float>(stored("v2-" + kind + "-sketch.safetensors"));
+  check_against(formats::readings(sketch, formats::start(sketch.shape.dimension())),
+                "v2-" + kind + "-readings.npy");
+  check_against(formats::profile_readings(sketch), "v2-" + kind + "-profile.npy");
 }
 
 TEST_CASE("Version 1 calibrations give the samples that they gave") {
@@ -56,7 +82,7 @@ TEST_CASE("Sketches and calibrations lose nothing on the way through float or do
   const testing::TemporaryFolder folder;
   const std::string kind = GENERATE("vector", "image");
   INFO(kind);
-  const io::Path sketch = stored("v1-" + kind + "-sketch.safetensors");
+  const io::Path sketch = stored("v2-" + kind + "-sketch.safetensors");
   io::write_sketch(folder / "double", io::read_sketch<double>(sketch));
   io::write_sketch(folder / "float", io::read_sketch<float>(folder / "double"));
   CHECK(contents(folder / "double").size() > contents(sketch).size());

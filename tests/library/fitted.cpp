@@ -15,11 +15,17 @@ Batch<double> walks(Index rows, Index dimension, std::uint64_t seed) {
   return x;
 }
 
+detail::LongRuns<double> long_runs(const Model<double>& model, const Batch<double>& noise) {
+  return {detail::long_sampler(model.options(), 24, 0.7), noise,
+          [&](ConstView<double> x, const Level& level, int /*step*/) {
+            return std::make_shared<const Batch<double>>(model.denoise(x, level));
+          }};
+}
+
 /// Long runs of a small model, and all that a fit makes of them.
 struct Bench {
   Model<double> model;
-  detail::LongRuns<double> runs{model, detail::long_sampler(model.options(), 24, 0.7),
-                                Noise{1}.batch<double>(24, model.dimension())};
+  detail::LongRuns<double> runs = long_runs(model, Noise{1}.batch<double>(24, model.dimension()));
   detail::Study<double> study{
       model, runs, {0, 20}, {20, 4}, Volume::of(model.options().shape), walks(20, model.dimension(), 2), 0};
   Grid grid = Grid::from_ratios(model.schedule(), {9, 3, 1.2, 0.6, 0.25, 0});
@@ -81,7 +87,7 @@ TEST_CASE("A long run's state at any level is the Gaussian flow's") {
   for (const Schedule& schedule : {Schedule::discrete(), Schedule::ve(), Schedule::flow()}) {
     const Model<double> model = gaussian.model(schedule);
     const Batch<double> noise = Noise{}.batch<double>(4, 3);
-    const detail::LongRuns<double> runs(model, detail::long_sampler(model.options(), 24, 0.7), noise);
+    const detail::LongRuns<double> runs = long_runs(model, noise);
     for (const double ratio : {70.0, 3.3, 0.41, 0.05, 0.0}) {
       const Level level = schedule.at_ratio(ratio);
       CHECK(relative_error(runs.states(level, {1, 2}), gaussian.state(level, noise.middleRows(1, 2))) < 0.02);
@@ -162,7 +168,7 @@ TEST_CASE("Refining repairs a damaged table, and returns a sound one if it canno
   const double sound = loss(start.table);
   detail::Regression reckless = start;
   for (detail::Block& block : reckless.blocks) block.unit *= 300;
-  CHECK(loss(detail::refine(bench.study, reckless, bench.grid, sound)) <= sound);
+  CHECK(loss(detail::refine(bench.study, reckless, bench.grid)) <= sound);
 
   // Every band of the last row is moved by more than regression's whole error.
   for (const detail::Block& block : start.blocks) {
@@ -170,7 +176,7 @@ TEST_CASE("Refining repairs a damaged table, and returns a sound one if it canno
       detail::add_multiple(block.weights(start.table.rows), 5, &block.unit(1, 0), block.unit.cols());
   }
   const double damaged = loss(start.table);
-  CHECK(loss(detail::refine(bench.study, start, bench.grid, damaged)) < 0.5 * damaged);
+  CHECK(loss(detail::refine(bench.study, start, bench.grid)) < 0.5 * damaged);
 }
 
 }  // namespace fitted_tests

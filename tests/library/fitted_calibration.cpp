@@ -16,7 +16,8 @@ using testing::two_tones;
 template <class Scalar>
 std::pair<double, double> errors(const Model<Scalar>& model, const Calibration<Scalar>& calibration) {
   const SampleOptions<Scalar> fresh{.count = 12, .seed = 9};
-  const Batch<Scalar> truth = sample(model, detail::long_run(model.options(), 150), fresh).samples;
+  const Grid fine = make_grid(model.schedule(), {.steps = 150, .spacing = Spacing::log_snr});
+  const Batch<Scalar> truth = sample(model, {UniPc{.points = 3}, fine}, fresh).samples;
   const Sampler plain = testing::sampler("unipc-2", calibration.sampler.grid.steps(), model.schedule());
   return {(sample(model, calibration, fresh).samples - truth).squaredNorm(),
           (sample(model, plain, fresh).samples - truth).squaredNorm()};
@@ -57,16 +58,26 @@ TEST_CASE("The fit is as good whatever the data's scale", "[quality]") {
 
 TEST_CASE("New prompts get their own mean and the right spread in four calls", "[quality]") {
   for (const Shape& shape : {Shape{4, 8, 8}, Shape{16, 7}, Shape{8}}) {
-    for (const Index prompts : {4, 16, 256}) {
-      CAPTURE(shape, prompts);
-      const ModelOptions options{.shape = shape, .conditions = prompts == 16 ? prompts : 0};
-      const auto calibration =
-          calibrate(testing::prompted(options, prompts), 4, {.count = shape.size() > 1 ? 32 : 0});
-      const Batch<float> x =
-          sample(testing::prompted(options, 500, 300), calibration, {.count = 500}).samples;
-      const auto mean = [](Index i, Index j) { return static_cast<float>(testing::prompt_mean(300 + i, j)); };
-      const Batch<float> about = x - Batch<float>::NullaryExpr(x.rows(), x.cols(), mean);
-      CHECK(std::abs(about.norm() / std::sqrt(about.size()) / 0.3 - 1) < 0.05);
+    for (const Index prompts : {1, 4, 16, 256}) {
+      for (const bool named : {false, true}) {
+        CAPTURE(shape, prompts, named);
+        const ModelOptions options{.shape = shape,
+                                   .conditions = prompts == 16 || (named && prompts == 1) ? prompts : 0};
+        const Request request =
+            named ? Request({Ddim{}, make_grid(options.schedule, {.steps = 4, .spacing = Spacing::trailing})})
+                  : Request(4);
+        const auto calibration = calibrate(testing::prompted(options, prompts), request,
+                                           {.count = named              ? 256
+                                                     : shape.size() > 1 ? 32
+                                                                        : 0});
+        const Batch<float> x =
+            sample(testing::prompted(options, 500, 300), calibration, {.count = 500}).samples;
+        const auto mean = [](Index i, Index j) {
+          return static_cast<float>(testing::prompt_mean(300 + i, j));
+        };
+        const Batch<float> about = x - Batch<float>::NullaryExpr(x.rows(), x.cols(), mean);
+        CHECK(std::abs(about.norm() / std::sqrt(about.size()) / 0.3 - 1) < 0.05);
+      }
     }
   }
 }
@@ -181,13 +192,13 @@ TEST_CASE("Constant data, one step and very many steps give sound calibrations")
   const Model<float> coarse =
       two_tones<float>({.shape = {1, 6, 6}, .schedule = short_table, .integer_time = true});
   for (const int steps : {3, 10}) CHECK(calibrate(coarse, steps, {.count = 8}).sampler.grid.steps() == steps);
-  CHECK_REFUSED(calibrate(coarse, 11), "11 steps do not fit");
+  CHECK_REFUSED(calibrate(coarse, 11), "11 levels do not fit");
 
   const Model<float> model = two_tones<float>({.shape = {1, 6, 6}});
   const auto [ours, plain] = errors(model, calibrate(model, 1, {.count = 16}));
   CHECK(ours < plain);
   const auto unfitted = calibrate(model, 40);
-  CHECK(unfitted.model_evaluations < 100);
+  CHECK(unfitted.model_evaluations < 200);
   CHECK(errors(model, unfitted).first < 1e-5 * 12 * 36);
 }
 

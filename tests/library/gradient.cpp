@@ -1,6 +1,7 @@
 #include "chardiff/guide/gradient.hpp"
 
 #include "chardiff/chf/frequencies.hpp"
+#include "support/check.hpp"
 #include "support/targets.hpp"
 
 namespace gradient_tests {

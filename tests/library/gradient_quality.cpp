@@ -26,9 +26,14 @@ TEST_CASE("The exact gradient keeps samples on narrow modes and thin planes", "[
 TEST_CASE("The default guide halves the error of first-order solvers, and harms no other", "[quality]") {
   for (const char* name : {"plane", "d32"}) {
     const Target target(testing::example_mixture<float>(name).components());
-    for (const char* solver : {"ddpm", "ddim", "euler-maruyama", "heun", "dpmpp-2m", "unipc-3"}) {
-      CAPTURE(name, solver);
-      CHECK(target.compare(testing::sampler(solver, 10), Gradient{}).ratio < (solver[1] == 'd' ? 0.5 : 1.05));
+    for (const int steps : {3, 5, 10, 20}) {
+      for (const char* solver : {"ddpm", "ddim", "euler-maruyama", "heun", "dpmpp-2m", "unipc-3"}) {
+        const chardiff::Sampler sampler = testing::sampler(solver, steps);
+        const double ratio = target.compare(sampler, Gradient{}).ratio;
+        printf("GRAD %s %s %d %.2f\n", name, solver, steps, ratio);
+        CAPTURE(name, solver, steps);
+        CHECK(ratio < (sampler.solver.order() == 1 ? 0.5 : 1.05));
+      }
     }
   }
 }

@@ -1,5 +1,6 @@
 #include "chardiff/model/model.hpp"
 
+#include "support/check.hpp"
 #include "support/targets.hpp"
 
 namespace model_tests {

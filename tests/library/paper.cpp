@@ -1,5 +1,6 @@
 #include "chardiff/chf/frequencies.hpp"
 #include "chardiff/metric/wasserstein.hpp"
+#include "support/check.hpp"
 #include "support/targets.hpp"
 
 // Counterexamples to statements in the CharDiff paper's supplement. docs/method.md lists them all.

@@ -3,6 +3,7 @@
 #include "chardiff/guide/gradient.hpp"
 #include "chardiff/schedule/spacing.hpp"
 #include "chardiff/solver/catalogue.hpp"
+#include "support/check.hpp"
 #include "support/targets.hpp"
 
 namespace sample_tests {

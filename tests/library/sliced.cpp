@@ -1,4 +1,5 @@
 #include "chardiff/guide/projection.hpp"
+#include "support/check.hpp"
 #include "support/targets.hpp"
 
 namespace sliced_tests {
@@ -151,15 +152,6 @@ TEST_CASE(
     const auto expected = std::polar(share, rate * (1 - share)) + std::polar(1 - share, -rate * share);
     CHECK(std::abs(std::complex<double>(sketch.chf(2 * k, 0), sketch.chf(2 * k + 1, 0)) - expected) < 1e-5);
   }
-}
-
-TEST_CASE("A sketch finds its principal frame wherever it stands") {
-  const Batch<float> x = Noise{1}.batch<float>(512, 36);
-  const Sketch<float> vectors = make_sketch(x);
-  CHECK(&vectors.principal() == &vectors.slices.back());
-  const Sketch<float> small_images = make_sketch(x, {1, 6, 6});
-  CHECK(small_images.texture.empty());
-  CHECK(&small_images.principal() == &small_images.slices.front());
 }
 
 TEST_CASE("A sketch gives the closed-form ChF of each slice at any level") {

@@ -43,4 +43,21 @@ TEST_CASE("A solver fitted to a real network on some classes gains on the others
   CHECK_REFUSED(sample(model, single, {.count = 1}), "another condition");
 }
 
+TEST_CASE("Images on another scale are refused, and a guided model's own class is not", "[quality]") {
+  const Model<float> plain = flow(Batch<double>{{4}}, 1);
+  const Batch<float> images = sample(plain, testing::sampler("unipc-3", 12, plain.schedule()), {.count = 128})
+                                  .samples.cwiseMax(-1)
+                                  .cwiseMin(1);
+  const auto gather = [](const Model<float>& model, const Batch<float>& data) {
+    const Sketch<float> sketch =
+        make_sketch(data, model.options().shape, {.condition = model.options().condition});
+    const CalibrateOptions options{.count = 256};
+    detail::References<float>(model, 2, &sketch, options).gather();
+  };
+  CHECK_REFUSED(gather(plain, (127.5F * (images.array() + 1)).round()), "the data's values run from 0 to 2");
+  CHECK_REFUSED(gather(plain, images.array() / 2 + 0.5F), "and the model's from -1");
+  CHECK_REFUSED(gather(plain, (images.array() > 0).cast<float>() / 127.5F - 1), "from -1 to -0.99");
+  CHECK_NOTHROW(gather(flow(Batch<double>{{4}}, 6), images));
+}
+
 }  // namespace onnx_fashion_fitted

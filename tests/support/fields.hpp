@@ -38,6 +38,41 @@ chardiff::Model<Scalar> two_tones(chardiff::ModelOptions options, double scale =
       });
 }
 
+/// Images of independent pixels, a share of them 1 and the rest -1.
+struct Bits {
+  chardiff::Shape shape;
+  double share;
+
+  [[nodiscard]] chardiff::Model<float> model() const {
+    const auto bias = static_cast<float>(std::log(share / (1 - share)) / 2);
+    return {[bias](chardiff::ConstView<float> x, const chardiff::Level& level, chardiff::View<float> out) {
+              out = (x.array() * static_cast<float>(level.alpha / level.sigma / level.sigma) + bias).tanh();
+            },
+            {shape, chardiff::Prediction::clean}};
+  }
+
+  [[nodiscard]] chardiff::Batch<float> draw(chardiff::Index count, std::uint64_t seed) const {
+    const auto bound = static_cast<float>(chardiff::Noise::normal(share));
+    return 2 * (chardiff::Noise{seed}.batch<float>(count, shape.dimension()).array() < bound).cast<float>() -
+           1;
+  }
+
+  /// The share of images with a pixel that is off by over a half.
+  static double off_share(const chardiff::Batch<float>& x) {
+    return ((x.array().abs() - 1).abs() > 0.5F).rowwise().any().cast<double>().mean();
+  }
+};
+
+/// Each value is N(0, deviation^2).
+inline chardiff::Model<float> normal(const chardiff::Shape& shape, double deviation) {
+  return {[variance = deviation * deviation](chardiff::ConstView<float> x, const chardiff::Level& level,
+                                             chardiff::View<float> out) {
+            out = x * static_cast<float>(level.alpha * variance /
+                                         (level.alpha * level.alpha * variance + level.sigma * level.sigma));
+          },
+          {shape, chardiff::Prediction::clean}};
+}
+
 /// A prompt's mean in one coordinate.
 inline double prompt_mean(chardiff::Index prompt, chardiff::Index j) {
   return std::sin(std::pow(static_cast<double>(prompt % 997) + 1.5, 2) * (1 + 0.37 * static_cast<double>(j)));

@@ -57,13 +57,13 @@ inline Batch<float> start(Index dimension) {
   });
 }
 
-/// A row of values that depends on what each part of a sketch means.
-inline Batch<float> readings(const Sketch<float>& sketch) {
+/// A row of values that depends on what each part of a sketch but its profile means, given two samples.
+inline Batch<float> readings(const Sketch<float>& sketch, ConstView<float> samples) {
   std::vector<double> all;
   const auto add = [&](const auto& values) {
     for (Index i = 0; i < values.size(); ++i) all.push_back(values(i / values.cols(), i % values.cols()));
   };
-  const ConstView<float> x = ConstView<float>(sketch.held_out).slice(0, 2);
+  const ConstView<float> x = samples.slice(0, 2);
   for (const SliceSketch<float>& slices : sketch.slices) {
     add(slices_of(*slices.frame, x));
     add(slices.mean);
@@ -82,9 +82,16 @@ inline Batch<float> readings(const Sketch<float>& sketch) {
       all.push_back(tables[bank].leftCols(256).sum() / tables[bank].sum());
     }
   }
-  add(sketch.frequencies.row(0));
-  all.insert(all.end(), {sketch.chf[0].real(), sketch.chf[0].imag()});
   return ConstView<double>(all.data(), 1, std::ssize(all)).cast<float>();
+}
+
+/// How far fixed samples lie from a sketch's profile.
+inline Batch<float> profile_readings(const Sketch<float>& sketch) {
+  const Profile<float>& profile = sketch.profile;
+  const Profile<float> other = detail::profile_like(profile, sketch.shape, start(sketch.shape.dimension()));
+  return Batch<double>{{profile.squared_w2(other), profile.chf_distance(other), profile.w2_chance(10),
+                        profile.scatter, profile.range[0], profile.range[1]}}
+      .cast<float>();
 }
 
 }  // namespace testing::formats

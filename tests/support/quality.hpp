@@ -4,6 +4,7 @@
 #include "chardiff/sample.hpp"
 #include "chardiff/schedule/spacing.hpp"
 #include "chardiff/solver/catalogue.hpp"
+#include "support/check.hpp"
 #include "support/targets.hpp"
 
 // Guided runs against plain ones, on the same noise.
@@ -23,8 +24,9 @@ struct Comparison {
   void check_not_worse() const {
     CAPTURE(ratio, plain_off, guided_off);
     CHECK(ratio <= 1.05);
-    // A share cannot be told from another more finely than two standard errors.
-    CHECK(guided_off <= plain_off + 2 * std::sqrt((plain_off + guided_off) / samples));
+    // A share cannot be told from another more finely than two standard errors, and exact draws too have a
+    // few off.
+    CHECK(guided_off <= plain_off + 3e-4 + 2 * std::sqrt((plain_off + guided_off) / samples));
   }
 };
 

@@ -6,7 +6,6 @@
 
 #include "chardiff/chf/ecf.hpp"
 #include "chardiff/io/mixture.hpp"
-#include "support/check.hpp"
 
 // Distributions whose every property is known.
 namespace testing {
@@ -17,7 +16,7 @@ using chardiff::Index;
 
 template <class Scalar>
 chardiff::Mixture<Scalar> example_mixture(const std::string& name) {
-  return chardiff::io::read_mixture<Scalar>(source_path("examples/models/" + name + ".json"));
+  return chardiff::io::read_mixture<Scalar>(CHARDIFF_SOURCE_DIR "/examples/models/" + name + ".json");
 }
 
 /// A mixture's characteristic function, in closed form.
@@ -63,6 +62,35 @@ inline std::vector<Component> thin_plane() {
     modes.back().covariance += 0.06 * axes.transpose().lazyProduct(axes);
   }
   return modes;
+}
+
+/// Two modes in the first two of six coordinates. The others all but never leave `value`.
+inline std::vector<Component> constant_coordinates(double value, double thickness) {
+  std::vector<Component> modes;
+  for (const double side : {-1.0, 1.0}) {
+    Eigen::VectorXd mean = Eigen::VectorXd::Constant(6, value);
+    mean.head(2) << side, side / 2;
+    modes.push_back(round_mode(3 + side, mean, thickness));
+    modes.back().covariance.diagonal().head(2) << 0.05, 0.1;
+  }
+  return modes;
+}
+
+inline std::vector<Component> sparse_bits() {
+  std::vector<Component> modes;
+  for (int bits = 0; bits < 16; ++bits) {
+    const Eigen::VectorXd mean = Eigen::VectorXd::NullaryExpr(4, [&](Index j) { return (bits >> j) & 1; });
+    modes.push_back(round_mode(std::pow(0.05 / 0.95, mean.sum()), mean, 0.01));
+  }
+  return modes;
+}
+
+inline std::vector<Component> heavy_tails() {
+  return {round_mode(0.98, Eigen::VectorXd::Zero(4), 0.2), round_mode(0.02, Eigen::VectorXd::Zero(4), 5)};
+}
+
+inline std::vector<Component> rare_mode() {
+  return {round_mode(0.995, Eigen::Vector2d(0, 0), 0.5), round_mode(0.005, Eigen::Vector2d(3, 1), 0.02)};
 }
 
 /// The share of samples that are far from every mode: less likely than all but 0.1% of exact draws, by a

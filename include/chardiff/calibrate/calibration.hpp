@@ -1,10 +1,14 @@
 #pragma once
 
+#include <algorithm>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "chardiff/calibrate/report.hpp"
+#include "chardiff/calibrate/signature.hpp"
 #include "chardiff/guide/projection.hpp"
 #include "chardiff/sample.hpp"
 
@@ -26,46 +30,22 @@ inline bool same_but_for(const std::vector<std::string>& parts, const std::strin
   return mine == theirs;
 }
 
-}  // namespace detail
-
-/// How samples from fresh noise compare with the data or, for the fitted solver, each with the long run from
-/// the same noise. Lower is better in each.
-struct Score {
-  double chf_distance = 0;  ///< At frequencies that nothing was fitted to. For pairs, of their patches.
-  double sliced_w2 = 0;     ///< To the held-out samples.
-  double off_share = 0;     ///< The share of samples that lie clearly off the data, or off their long run.
-  /// For pairs only: the root mean square difference of a typical one, over the data's standard deviation.
-  double error = 0;
-};
-
-/// What validation kept.
-enum class Verdict {
-  unchecked,  ///< Validation was not asked for.
-  whole,      ///< Every map.
-  no_last,    ///< All but the last level's maps.
-  plain,      ///< None: this is the plain sampler.
-  fitted,     ///< The fitted solver, which needs no maps.
-};
-
-inline Names<Verdict> verdict_names() {
-  return {"verdict",
-          {{"unchecked", Verdict::unchecked},
-           {"all maps", Verdict::whole},
-           {"all but the last level", Verdict::no_last},
-           {"no maps", Verdict::plain},
-           {"fitted solver", Verdict::fitted}}};
+/// The first way in which a grid differs from another, in words. Empty if there is none.
+inline std::string difference(const Grid& mine, const Grid& other) {
+  if (mine.steps() != other.steps()) return text(mine.steps(), " steps, not ", other.steps());
+  if (!nearly_equal(mine.start_scale, other.start_scale) || !nearly_equal(mine.end_scale, other.end_scale))
+    return "its start or its end is scaled differently";
+  for (std::size_t i = 0; i < mine.levels.size(); ++i) {
+    if (!nearly_equal(mine.levels[i].ratio(), other.levels[i].ratio()))
+      return text("sigma/alpha at position ", i, " is ", mine.levels[i].ratio(), ", not ",
+                  other.levels[i].ratio());
+  }
+  return {};
 }
 
-struct Validation {
-  Verdict kept = Verdict::unchecked;
-  Score before{};       ///< The plain sampler.
-  Score after{};        ///< What was kept.
-  double chance = 0;    ///< The ChF distance that perfect samples would have.
-  std::string plain{};  ///< For pairs: the solver and the grid of the best plain sampler.
-  double worth = 0;     ///< For pairs: the model calls that a plain sampler needs to do as well.
-};
+}  // namespace detail
 
-/// A fitted solver, or the maps that projected one large batch, to be replayed on any noise. Replay is a
+/// A sampler, with any start and maps that were fitted for it, to be replayed on any noise. Replay is a
 /// fixed function of one sample, so samples are independent, any batch size works, and the sketch is not
 /// needed. It belongs to one model, condition, solver and grid. Several runs may use one calibration at once.
 template <class Scalar>
@@ -77,7 +57,10 @@ struct Calibration {
   std::optional<Clusters<Scalar>> clusters{};
   std::vector<Correction<Scalar>> corrections{};  ///< One for each step.
   Validation validation{};
-  Index model_evaluations = 0;  ///< The one-time cost: samples times model calls, over all stages.
+  Index model_evaluations = 0;           ///< The one-time cost: samples times model calls, over all stages.
+  std::optional<Signature> signature{};  ///< For a model with no id, under one condition.
+  std::optional<Sampler> replaced{};     ///< The sampler that was named, if another won.
+  std::map<std::string, std::string> notes{};  ///< Yours, or a wrapper's. A file keeps them.
 
   /// In your own loop: turns unit normal noise into the first state, in place.
   void start(View<Scalar> noise) const {
@@ -109,23 +92,29 @@ struct Calibration {
     require(model.schedule.matches(other.schedule), "the calibration is for another schedule");
   }
 
-  /// The same for a solver and a grid.
+  /// The same, and for a model with no id, unless it answers as that one did. The first such check of a model
+  /// costs a few evaluations, under the condition of this sample.
+  void require_model(const Model<Scalar>& other, Index sample = 0) const {
+    require_model(other.options());
+    // Maps and clusters move samples to one place. A solver follows the model's mean, wherever that lies.
+    if (signature) signature->require_match(other, !clusters && !has_maps(), sample);
+  }
+
+  /// Fails unless the solver and the grid are each this calibration's, or the one that it `replaced`.
   void require_sampler(const Sampler& other) const {
-    require(sampler.solver == other.solver, "the calibration is for another solver: '", sampler.solver,
-            "', not '", other.solver, "'");
-    require(sampler.grid.steps() == other.grid.steps(),
-            "the calibration is for another grid: ", sampler.grid.steps(), " steps, not ",
-            other.grid.steps());
-    require(detail::nearly_equal(sampler.grid.start_scale, other.grid.start_scale) &&
-                detail::nearly_equal(sampler.grid.end_scale, other.grid.end_scale),
-            "the calibration is for another grid: its start or its end is scaled differently");
-    for (std::size_t i = 0; i < sampler.grid.levels.size(); ++i) {
-      const double mine = sampler.grid.levels[i].ratio();
-      const double theirs = other.grid.levels[i].ratio();
-      require(detail::nearly_equal(mine, theirs),
-              "the calibration is for another grid: sigma/alpha at position ", i, " is ", mine, ", not ",
-              theirs);
-    }
+    const bool stands_in =
+        replaced && std::abs(replaced->grid.start_scale / sampler.grid.start_scale - 1) < 0.01;
+    const char* note = replaced ? " (it replaced the sampler that was named, which did worse)" : "";
+    require(sampler.solver == other.solver || (stands_in && replaced->solver == other.solver),
+            "the calibration is for another solver: '", sampler.solver, "', not '", other.solver, "'", note);
+    const std::string difference = detail::difference(sampler.grid, other.grid);
+    require(difference.empty() || (stands_in && detail::difference(replaced->grid, other.grid).empty()),
+            "the calibration is for another grid: ", difference, note);
+  }
+
+  [[nodiscard]] bool has_maps() const {
+    return std::any_of(corrections.begin(), corrections.end(),
+                       [](const auto& each) { return !each.empty(); });
   }
 
   /// The guide that replays this calibration. `sample` uses it, and a DriftMeter can wrap it.
@@ -164,6 +153,7 @@ Result<Scalar> sample(const Model<Scalar>& model, const Calibration<Scalar>& cal
   require(!options.guide, "a calibration was fitted without another guide, and cannot be combined with one");
   require(options.from.rows() == 0,
           "a calibration was fitted to runs from noise, and cannot start from data");
+  calibration.require_model(model, options.first);
   options.guide = calibration.guide();
   return sample(model, calibration.sampler, options);
 }

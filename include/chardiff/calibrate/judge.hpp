@@ -2,168 +2,174 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
 
-#include "chardiff/calibrate/calibration.hpp"
-#include "chardiff/metric/two_sample.hpp"
+#include "chardiff/calibrate/candidates.hpp"
+#include "chardiff/calibrate/critic.hpp"
+#include "chardiff/metric/wasserstein.hpp"
 
 namespace chardiff::detail {
 
-/// Scores samples against a sketch's held-out evidence, as they arrive a batch at a time.
+/// A Score, with what it takes to compare two.
+struct Marks : Score {
+  double distance = 0;  ///< What must not rise: the squared sliced W2, or against long runs the pairs' loss.
+  double chance = 0;    ///< How much of `distance` is the judge's own sampling error.
+  double caution = 0;   ///< How much more of a gain in it the sketch's own error might explain.
+  double chf_chance = 0;
+  double excess = 0;  ///< The mean logarithm of the factor by which samples are off.
+  double astray = 0;  ///< The share that end on another picture than their long runs.
+  double rank = 0;    ///< All the measures in one, to choose among candidates that do no harm.
+  Index count = 0;
+};
+
+/// The third stage of calibration: runs each candidate on the same fresh noise, and measures its samples both
+/// as a set and one by one.
 template <class Scalar>
 class Judge {
-  using Column = Eigen::Array<Wide<Scalar>, Eigen::Dynamic, 1>;
-  using Measures = Eigen::Array<Wide<Scalar>, Eigen::Dynamic, 3>;
-
  public:
-  /// What is kept of the samples of one run.
-  struct Tally {
-    Ecf<Scalar> chf;
-    Batch<double> projections;
-    double off = 0;
-  };
+  explicit Judge(References<Scalar>& references)
+      : references_(references),
+        model_(references.model),
+        seed_(stage_seed(references.options, Stage::judge)),
+        runs_(judged_runs(references)),
+        critic_(references) {}
 
-  /// Each run will have `count` samples over all ranks.
-  Judge(const Model<Scalar>& model, const Sketch<Scalar>& sketch, Index count, const Team& team)
-      : model_(model),
-        sketch_(sketch),
-        principal_(sketch.principal()),
-        count_(count),
-        team_(team),
-        directions_(make_frequencies<Scalar>(model.dimension(), {.count = 32, .design = Design::orthogonal})
-                        .rowwise()
-                        .normalized()
-                        .transpose()),
-        held_out_(product(sketch.held_out, directions_).template cast<double>()),
-        checked_(std::min(count, sketch.held_out.rows())) {
-    const Measures own = strays(thinned<Scalar>(sketch.held_out, checked_), 0, true);
-    for (Index k = 0; k < 3; ++k) limits_[k] = limit(own.col(k));
-    // The held-out samples chose the axes, so if they are few their own radii are too small.
-    limits_[1] = std::max(limits_[1], std::sqrt(principal_.frame->slices()) + 3);
+  /// The last states of a candidate. In round 0 it starts from the noise of any held-out long runs.
+  [[nodiscard]] Batch<Scalar> run(const Candidate<Scalar>& candidate, std::uint64_t round = 0) const {
+    Sampler sampler = candidate.calibration.sampler;
+    sampler.grid.end_scale = 1;
+    references_.meter.begin("judging", runs_.count * (sampler.grid.steps() + 1));
+    const bool paired = round == 0 && !references_.sketch;
+    return sample(model_, sampler,
+                  {.count = runs_.count,
+                   .seed = seed_ + round,
+                   .first = runs_.first,
+                   .start = paired ? references_.study().long_runs.noise(runs_) : ConstView<Scalar>(),
+                   .guide = candidate.calibration.guide()})
+        .samples;
   }
 
-  [[nodiscard]] Tally tally() const {
-    return {Ecf<Scalar>(sketch_.frequencies), Batch<double>::Zero(count_, directions_.columns())};
+  /// The marks of a candidate whose run ended in these states.
+  [[nodiscard]] Marks mark(const Candidate<Scalar>& candidate, const Batch<Scalar>& ended) const {
+    const Grid& grid = candidate.calibration.sampler.grid;
+    const Batch<Scalar> x = finished(ended, grid);
+    Marks marks = references_.sketch ? against_sketch(x, candidate.uses_sketch())
+                                     : against_long_runs(ended, grid.levels.back());
+    const double typical = add_strays(marks, x);
+    // Against long runs, the pairs' loss already sees all that these do.
+    if (references_.sketch)
+      marks.rank += std::pow(marks.off_share / tuning::rare, 2) + std::pow(typical / tuning::pull_unit, 2);
+    return marks;
   }
 
-  void add(Tally& tally, ConstView<Scalar> x, Index first) const {
-    tally.chf.add(x);
-    tally.projections.middleRows(first, x.rows()) = product(x, directions_).template cast<double>();
-    tally.off += count_off(strays(x, first, false));
+  /// Counts strays among more samples, if there were too few to tell a rare fault from chance.
+  void look_again(const Candidate<Scalar>& candidate, Marks& marks) const {
+    for (std::uint64_t round = 1; round < 8 && marks.count < std::min<Index>(512, 8 * runs_.count); ++round)
+      add_strays(marks, finished(run(candidate, round), candidate.calibration.sampler.grid));
   }
 
-  struct Marks : Score {
-    double spread_error;  ///< The relative error of the standard deviation along a typical direction.
-  };
-
-  [[nodiscard]] Marks score(Tally tally) const {
-    team_.sum(values_of(tally.projections));
-    const WideRow<Scalar> found = column_variances<Wide<Scalar>>(tally.projections).sqrt();
-    const WideRow<Scalar> wanted = column_variances<Wide<Scalar>>(held_out_).sqrt();
-    return {{(tally.chf.merge(team_).values() - sketch_.chf).cwiseAbs2().mean(),
-             std::sqrt(mean_squared_w2<double>(tally.projections, held_out_)),
-             team_.total(tally.off) / static_cast<double>(count_)},
-            (found - wanted).matrix().norm() / wanted.matrix().norm()};
+  /// Why a candidate may be worse than a plain sampler, or nothing if it is not. A named solver that draws
+  /// noise of its own is `unpaired`, and has the benefit of the doubt.
+  [[nodiscard]] static std::optional<std::string> objection(const Marks& own, const Marks& plain,
+                                                            bool unpaired) {
+    const auto beyond_chance = [&](double mine, double theirs) {
+      return mine - theirs > 2 * std::sqrt((mine + theirs) / static_cast<double>(own.count));
+    };
+    // A blurred or collapsed run has no strays, but it is on the wrong picture, and that counts for no less.
+    const double spared = std::max(0.0, plain.astray - own.astray);
+    const double chf_gain = (plain.chf_distance - own.chf_distance) / (tuning::doubt * own.chf_chance);
+    // Caution is for a plain sampler that may have nothing wrong with it.
+    if (own.distance + (chf_gain > tuning::doubt ? 0 : own.caution) >
+        plain.distance + (unpaired ? tuning::doubt : 1) * own.chance)
+      return own.error > 0                     ? "it ends further from the long runs than"
+             : own.sliced_w2 > plain.sliced_w2 ? "its sliced W2 is higher than that of"
+                                               : "the sketch's own error could explain its gain over";
+    if (chf_gain < -1) return "its ChF distance is higher than that of";
+    if (beyond_chance(own.off_share, plain.off_share + tuning::rare + spared))
+      return "more of its samples are off than those of";
+    if (beyond_chance(own.excess, plain.excess + std::min(plain.excess, tuning::rare) + spared))
+      return "its samples are further off than those of";
+    return std::nullopt;
   }
 
-  /// The ChF distance of perfect samples.
-  [[nodiscard]] double chance() const { return chance_of(count_) + chance_of(sketch_.count); }
-
-  /// Whether a calibrated run is at least as good as the plain one, allowing for the error of each figure.
-  [[nodiscard]] bool accepts(const Marks& calibrated, const Marks& plain, bool with_texture) const {
-    // True samples too pass the limits, about once in as many as set them.
-    const double off_error =
-        2 / static_cast<double>(checked_) +
-        2 * std::sqrt((calibrated.off_share + plain.off_share) / static_cast<double>(count_));
-    const double off_gain = plain.off_share - calibrated.off_share;
-    // These frequencies see neither narrow modes nor texture, so a gain there excuses a distance at chance.
-    // Texture maps have passed a test of their own, and are dropped only if the distance is clearly worse.
-    const double excused = (with_texture               ? 3
-                            : off_gain > 2 * off_error ? 1
-                                                       : 0) *
-                           chance_of(std::min<Index>(count_, 4096));
-    // Fitting a sketch's own error looks like a gain, so that much of the gain does not count.
-    const bool closer = calibrated.chf_distance + sketch_error() <= plain.chf_distance + excused;
-    // A ChF is bounded, so it cannot see a few samples that were flung far away. W2 does, but between distant
-    // modes it is mostly the chance of their shares, so a right spread will do in its place.
-    const bool no_outliers = calibrated.sliced_w2 <= 1.05 * plain.sliced_w2 || calibrated.spread_error < 0.02;
-    return closer && no_outliers && off_gain >= -off_error;
+  /// Whether a candidate is so much better that it should displace a preferred one.
+  [[nodiscard]] static bool clearly_better(const Marks& own, const Marks& other) {
+    return own.rank + (own.chance > 0 ? 2 : 0) < tuning::clear_gain * other.rank;
   }
 
  private:
-  [[nodiscard]] double chance_of(Index samples) const {
-    return chance_distance(sketch_.chf, static_cast<double>(samples));
+  static Runs judged_runs(References<Scalar>& references) {
+    if (!references.sketch) return references.study().held_out;
+    // Under several conditions, only the whole batch is the mix that the sketch stands for.
+    if (references.conditions > 0) return {0, references.batch};
+    const Index dimension = references.model.dimension();
+    const Index enough =
+        std::min(references.batch, std::clamp<Index>((Index{1} << 21) / dimension, 1024, 32768));
+    return {0, std::max(enough, std::min<Index>(8192, (Index{1} << 17) / dimension))};
   }
 
-  /// The most that the sketch's ChF is likely to be off by. The more independent directions the data has, the
-  /// nearer that is to its average, the chance level.
-  [[nodiscard]] double sketch_error() const {
-    const Batch<Wide<Scalar>> covariance =
-        covariance_about<double>(held_out_, column_means<double>(held_out_));
-    const double spread = covariance.trace() > 0 ? covariance.norm() / covariance.trace() : 1;
-    return (1 + 2 * std::sqrt(2.0) * spread) * chance_of(sketch_.count);
+  /// Takes more samples into the share that is off. Returns the error of their typical pull.
+  double add_strays(Marks& marks, ConstView<Scalar> x) const {
+    const auto [factors, typical] = critic_(x, runs_.first);
+    for (const double factor : factors) {
+      const double share = 1 / static_cast<double>(++marks.count);
+      marks.off_share = std::lerp(marks.off_share, factor > 1 ? 1 : 0, share);
+      marks.excess = std::lerp(marks.excess, std::log(std::max(1.0, factor)), share);
+    }
+    return typical;
   }
 
-  /// Clearly beyond the data: a quarter more than its most extreme sample, or among thousands the next.
-  static double limit(Column values) {
-    const Index rank = values.size() - 1 - values.size() / 2048;
-    std::nth_element(values.begin(), values.begin() + rank, values.end());
-    return 1.25 * values[rank];
+  /// A run's samples. One that stops early is finished as a long run would be.
+  [[nodiscard]] Batch<Scalar> finished(const Batch<Scalar>& x, const Grid& grid) const {
+    const Level& end = grid.levels.back();
+    if (all_but_clean(end, references_.spread)) return static_cast<Scalar>(grid.end_scale) * x;
+    Sampler rest = references_.long_run();
+    std::erase_if(rest.grid.levels, [&](const Level& level) { return level.ratio() > 0.99 * end.ratio(); });
+    rest.grid.levels.insert(rest.grid.levels.begin(), end);
+    return walk<Scalar>(model_, rest, x, {.first = runs_.first}).samples;
   }
 
-  [[nodiscard]] double count_off(const Measures& measures) const {
-    return static_cast<double>(((measures.rowwise() - limits_) > 0).rowwise().any().count());
+  [[nodiscard]] Marks against_sketch(ConstView<Scalar> x, bool uses_sketch) const {
+    const Profile<Scalar>& target = references_.target();
+    const Profile<Scalar> own = profile_like(target, references_.sketch->shape, x);
+    Marks marks{{own.chf_distance(target), std::sqrt(own.squared_w2(target))}};
+    const double sketch_error = target.w2_chance(target.count);
+    marks.distance = own.squared_w2(target);
+    if (uses_sketch && &target == &references_.sketch->profile) {
+      // Fitting a sketch's own error looks like a gain of twice that error. It may be more, the fewer the
+      // directions that it averages over.
+      marks.distance += 2 * sketch_error;
+      marks.caution = (tuning::doubt - 2) * std::sqrt(target.concentration(x.cols())) * sketch_error;
+    }
+    marks.chance = target.w2_chance(x.rows()) + 1e-12 * std::pow(references_.spread, 2) + 1e-300;
+    marks.chf_chance = target.chf_chance(x.rows());
+    marks.rank = marks.distance / (marks.chance + sketch_error) + marks.chf_distance / marks.chf_chance;
+    return marks;
   }
 
-  /// Three measures of how far each sample strays from the data.
-  [[nodiscard]] Measures strays(ConstView<Scalar> x, Index first, bool held_out) const {
-    Measures measures(x.rows(), 3);
-    measures << gaps(x, held_out), radii(x), pulls(x, first);
-    return measures;
+  [[nodiscard]] Marks against_long_runs(ConstView<Scalar> x, const Level& end) const {
+    const Study<Scalar>& study = references_.study();
+    const Batch<Scalar> targets = study.long_runs.states(end, runs_);
+    const std::vector<Gap> gaps = study.gaps(x, end, runs_);
+    Marks marks{{study.grain(x, end, runs_), sliced_wasserstein(x, targets, Profile<Scalar>::directions)}};
+    const double share = 1 / static_cast<double>(gaps.size());
+    for (const Gap& gap : gaps) {
+      marks.error += share * std::sqrt(gap.square);
+      marks.astray += gap.square > tuning::astray * tuning::astray ? share : 0;
+      marks.chf_chance += share * share * gap.texture;
+    }
+    marks.chf_chance += 1e-12;
+    marks.rank = marks.distance = mean_loss(gaps);
+    return marks;
   }
 
-  /// Each sample's distance to the nearest held-out sample other than itself.
-  [[nodiscard]] Column gaps(ConstView<Scalar> x, bool held_out) const {
-    Column result(x.rows());
-    for_distances<Scalar>(x, sketch_.held_out, [&](Index i, View<Scalar> squares) {
-      if (held_out) squares(0, spread_pick(i, x.rows(), squares.cols())) = std::numeric_limits<Scalar>::max();
-      result[i] = std::sqrt(squares.minCoeff());
-    });
-    return result;
-  }
-
-  /// Each sample's distance from the mean along the principal axes, with every slice in its own units.
-  [[nodiscard]] Column radii(ConstView<Scalar> x) const {
-    const WideRow<Scalar> precision = principal_.variance_at({}).inverse();
-    const Batch<Scalar> y = slices_of(*principal_.frame, x);
-    return ((y.template cast<double>().array().rowwise() - principal_.mean).square().rowwise() * precision)
-        .rowwise()
-        .sum()
-        .sqrt();
-  }
-
-  /// How far the model, at its least noise, moves each sample. It sees structure too thin for neighbours to.
-  [[nodiscard]] Column pulls(ConstView<Scalar> x, Index first) const {
-    // On images it measures faint noise instead, which all samples share and which says nothing of strays.
-    const auto layout = Layout::of(sketch_.shape);
-    if (layout && TextureBins<Scalar>::suits(*layout)) return Column::Zero(x.rows());
-    const Level level =
-        model_.schedule().at_time(model_.options().integer_time ? std::ceil(model_.schedule().first_time)
-                                                                : model_.schedule().first_time);
-    const Batch<Scalar> clean =
-        model_.denoise(Batch<Scalar>(static_cast<Scalar>(level.alpha) * x), {level, first});
-    return (clean - x).rowwise().norm().template cast<double>();
-  }
-
+  References<Scalar>& references_;
   const Model<Scalar>& model_;
-  const Sketch<Scalar>& sketch_;
-  const SliceSketch<Scalar>& principal_;
-  Index count_;
-  const Team& team_;
-  PackedMatrix<Scalar> directions_;
-  Batch<double> held_out_;
-  Index checked_;  // Held-out samples that set the limits.
-  Eigen::Array<double, 1, 3> limits_;
+  std::uint64_t seed_;
+  Runs runs_;
+  Critic<Scalar> critic_;
 };
 
 }  // namespace chardiff::detail

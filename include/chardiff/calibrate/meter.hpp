@@ -1,34 +1,73 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "chardiff/calibrate/options.hpp"
-#include "chardiff/model/wrappers.hpp"
+#include "chardiff/core/fingerprint.hpp"
 
 namespace chardiff::detail {
 
-/// The model as a fit calls it: in chunks, under the conditions that were dealt out, with each batch divided
-/// among the ranks, and with every call counted and reported. All ranks get all answers, so they do the same
-/// arithmetic and reach the same result.
+/// The model as calibration calls it: in chunks, under the conditions that were dealt out, with each batch
+/// divided among the ranks, and with every call counted and reported. All ranks get all answers, so they do
+/// the same arithmetic and reach the same result.
 template <class Scalar>
 class Meter {
  public:
-  Meter(const Model<Scalar>& model, const CalibrateOptions& options, std::vector<Index> dealt)
-      : inner_(model), options_(options), dealt_(std::move(dealt)), model_(wrapped()) {}
+  using Array = typename Memory<Scalar>::Array;
+
+  Meter(const Model<Scalar>& model, const CalibrateOptions& options)
+      : inner_(model), options_(options), model_(wrapped()) {}
   Meter(const Meter&) = delete;
   Meter& operator=(const Meter&) = delete;
   ~Meter() = default;
 
   [[nodiscard]] const Model<Scalar>& model() const { return model_; }
 
+  /// From now on sample k is under condition `dealt[k]`, if the model declares conditions.
+  void deal(std::vector<Index> dealt) { dealt_ = std::move(dealt); }
+
   /// Names the stage that follows, in which about this many rows will be given to the model.
   void begin(const char* stage, Index rows) {
     stage_ = stage;
     expected_ = std::max<Index>(1, rows);
     done_ = 0;
+  }
+
+  /// Reports the progress, which lets the caller stop the job.
+  void tick() const {
+    if (options_.reporter)
+      options_.reporter(stage_, std::min(static_cast<double>(done_) / static_cast<double>(expected_), 0.99));
+  }
+
+  /// The batch that `make` returns, which has this many rows. It is kept in the model's memory, and found
+  /// there if an earlier try made it. Every input besides the model and the options must be in `name`.
+  template <class Make>
+  Array kept(const std::string& name, Index rows, const Make& make) {
+    const ModelOptions& model = inner_.options();
+    const Team& team = options_.team;
+    const std::string key = Fingerprint()
+                                .add(text(model.id, '\n', model.condition, '\n', model.shape, sizeof(Scalar),
+                                          ' ', options_.seed, ' ', rows, name))
+                                .add(bytes_of(dealt_.data(), dealt_.size()))
+                                .hex();
+    Array found = team.rank == 0 ? inner_.memory().find(key) : nullptr;
+    if (team.agreed(found && found->rows() == rows && found->cols() == inner_.dimension()) == 0) {
+      found = std::make_shared<const Batch<Scalar>>(make());
+      if (team.rank == 0) inner_.memory().keep(key, found);
+    } else if (team.size > 1) {
+      Batch<Scalar> all = team.rank == 0 ? *found : Batch<Scalar>::Zero(rows, inner_.dimension());
+      share_rows<Scalar>(all, team);
+      found = std::make_shared<const Batch<Scalar>>(std::move(all));
+    }
+    return found;
+  }
+
+  void forget() const {
+    if (options_.team.rank == 0) inner_.memory().forget_runs();
   }
 
   /// Over all ranks.
@@ -41,42 +80,55 @@ class Meter {
 
   Model<Scalar> wrapped() {
     const auto denoise = [this](Input x, const Query& query, Estimate<Scalar>& out) {
-      in_parts(query, out.clean, [&](Index first, Index size, const Query& part) {
-        return inner_.denoise(x.slice(first, size), part);
-      });
+      // The other ranks must know which fields there are, even if they get no rows.
+      out.unclipped.resize(inner_.options().clipped_to ? x.rows() : 0, x.cols());
+      out.variance.resize(inner_.options().learned_variance ? x.rows() : 0, x.cols());
+      Estimate<Scalar> own;
+      in_parts(
+          query, {out.clean, out.unclipped, out.variance}, [&](Index first, Index size, const Query& part) {
+            inner_.denoise(x.slice(first, size), part, own);
+            for (const auto field :
+                 {&Estimate<Scalar>::clean, &Estimate<Scalar>::unclipped, &Estimate<Scalar>::variance}) {
+              if ((out.*field).rows() > 0)
+                (out.*field).middleRows(first, size) = (own.*field).rows() == size ? own.*field : own.clean;
+            }
+          });
     };
     if (!inner_.has_pullback()) return Model<Scalar>::wrap(inner_.options(), denoise);
     return Model<Scalar>::wrap(
         inner_.options(), denoise, [this](Input x, const Query& query, Input v, View<Scalar> out) {
-          in_parts(query, out, [&](Index first, Index size, const Query& part) {
+          in_parts(query, {out}, [&](Index first, Index size, const Query& part) {
             // A model with its own product does not read the estimate, so x stands in for it.
-            return inner_.pullback(x.slice(first, size), part, x.slice(first, size), v.slice(first, size));
+            out.slice(first, size) =
+                inner_.pullback(x.slice(first, size), part, x.slice(first, size), v.slice(first, size));
           });
         });
   }
 
   template <class Call>
-  void in_parts(const Query& query, View<Scalar> out, const Call& call) {
+  void in_parts(const Query& query, std::initializer_list<View<Scalar>> outputs, const Call& call) {
     const Team& team = options_.team;
-    if (team.size > 1) out.setZero();
-    for_tiles(team.share(out.rows()), options_.batch_for(out.cols()), [&](Index from, Index size) {
-      if (options_.reporter) {
-        const auto share = static_cast<double>(done_ + from * team.size) / static_cast<double>(expected_);
-        options_.reporter(stage_, std::min(share, 0.99));
-      }
-      const Index first = team.first(out.rows()) + from;
+    const Index rows = outputs.begin()->rows();
+    const Index before = done_;
+    for (View<Scalar> output : outputs) {
+      if (team.size > 1) output.setZero();
+    }
+    for_tiles(team.share(rows), options_.batch_for(inner_.dimension()), [&](Index from, Index size) {
+      done_ = before + from * team.size;
+      tick();
+      const Index first = team.first(rows) + from;
       Query part{query, query.first + first, &evaluations_};
       part.dealt = dealt_;
-      out.slice(first, size) = within([&] { return call(first, size, part); }, stage_);
+      within([&] { call(first, size, part); }, stage_);
     });
-    share_rows<Scalar>(out, team);
-    done_ += out.rows();
+    for (const View<Scalar>& output : outputs) share_rows<Scalar>(output, team);
+    done_ = before + rows;
   }
 
   const Model<Scalar>& inner_;
   const CalibrateOptions& options_;
-  std::vector<Index> dealt_;
   Model<Scalar> model_;
+  std::vector<Index> dealt_;
   std::string stage_;
   Index expected_ = 1;
   Index done_ = 0;

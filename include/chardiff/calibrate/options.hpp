@@ -6,7 +6,8 @@
 #include <utility>
 
 #include "chardiff/guide/projection.hpp"
-#include "chardiff/solver/solver.hpp"
+#include "chardiff/sample.hpp"
+#include "chardiff/solver/catalogue.hpp"
 
 namespace chardiff {
 
@@ -23,13 +24,13 @@ struct Request {
 };
 
 struct CalibrateOptions {
-  /// For the fitted solver, the number of long runs: by default 256, and down to 32 for large samples. For
-  /// maps, the size of the one batch that is projected: by default 4,096, and up to 65,536 in few dimensions.
+  /// The number of long runs: by default 256, and down to 32 for large samples. Where maps are fitted, the
+  /// size of their batch instead: by default 4,096, and up to 65,536 in few dimensions.
   Index count = 0;
   /// The most samples that the model is given at once. By default about a million values' worth.
   Index batch = 0;
   std::uint64_t seed = 0;
-  bool validate = true;
+  bool validate = true;  ///< Whether candidates are judged. If not, only the likeliest is made.
   Reporter reporter{};
   Team team{};  ///< Every rank passes the same options, runs its share, and gets the whole calibration.
 
@@ -37,6 +38,9 @@ struct CalibrateOptions {
   /// cannot call `Calibration::start`.
   bool start = true;
   bool refine = true;  ///< Whether the ChF gradient refines the fitted solver after its regression.
+  /// Whether another solver may replace the one that was named, if that does worse even with maps. Turn it
+  /// off for a loop that runs a solver of your own.
+  bool replace = true;
 
   static constexpr Index min_long_runs = 8;
 
@@ -46,9 +50,10 @@ struct CalibrateOptions {
     return batch != 0 ? batch : std::max<Index>(1, (Index{1} << 20) / dimension);
   }
 
-  /// `count` as long runs of this many steps, or its default. A large sample holds more to learn from.
-  [[nodiscard]] Index long_runs_for(Index dimension, int steps) const {
-    const Index runs = count != 0 ? count : std::clamp<Index>((Index{1} << 20) / dimension, 32, 256);
+  /// The number of long runs of this many steps. A large sample holds more to learn from.
+  [[nodiscard]] Index long_runs_for(Index dimension, int steps, bool with_maps) const {
+    const Index usual = std::clamp<Index>((Index{1} << 20) / dimension, 32, 256);
+    const Index runs = count == 0 ? usual : with_maps ? std::clamp<Index>(count / 8, 32, usual) : count;
     require(runs >= min_long_runs, "the fitted solver needs at least ", min_long_runs, " long runs, got ",
             runs);
     require(runs <= (Index{1} << 32) / dimension / steps,
@@ -72,9 +77,23 @@ struct CalibrateOptions {
 
 namespace detail {
 
+/// What a request names, completed by the defaults. Fails, before any model call, if that cannot be run.
+template <class Scalar>
+std::optional<Sampler> named_sampler(const Model<Scalar>& model, const Request& request) {
+  Sampler sampler = request.grid ? fit_to(model, {default_sampler(model.options(), 1).solver, *request.grid})
+                                 : default_sampler(model.options(), request.steps);
+  if (!request.solver && !request.grid) return std::nullopt;
+  sampler.solver = request.solver.value_or(sampler.solver);
+  sampler.grid.check();
+  const Plan checked(sampler, model.options().predicts);
+  return sampler;
+}
+
+enum class Stage : std::uint64_t { maps = 1, start, judge, samples, long_runs = 6 };
+
 /// Seeds for the stages of a calibration, none of which a user's later run is likely to repeat.
-inline std::uint64_t stage_seed(const CalibrateOptions& options, std::uint64_t stage) {
-  return options.seed ^ ((stage + 1) * 0x9E3779B97F4A7C15ULL);
+inline std::uint64_t stage_seed(const CalibrateOptions& options, Stage stage) {
+  return options.seed ^ (static_cast<std::uint64_t>(stage) * 0x9E3779B97F4A7C15ULL);
 }
 
 }  // namespace detail

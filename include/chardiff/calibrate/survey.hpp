@@ -31,7 +31,8 @@ inline std::vector<Index> deal_conditions(Index conditions, Runs fitting, Runs h
 }
 
 /// A few rough samples, which show the scale and the axes of the data. The last run is among them, so a
-/// model that has too few conditions fails before any long run.
+/// model that has too few conditions fails before any long run. They also show whether the model is still
+/// the one whose runs an earlier try kept.
 template <class Scalar>
 Batch<Scalar> glimpse(Meter<Scalar>& meter, Index count, std::uint64_t seed) {
   constexpr Index runs = 6;
@@ -46,23 +47,24 @@ Batch<Scalar> glimpse(Meter<Scalar>& meter, Index count, std::uint64_t seed) {
     if (found > guess / 8 && found < 2 * guess) break;  // So few steps lose variance.
     guess = found;
   }
-  return x;
+  const auto earlier = [&] { return *meter.kept(text("first look ", count), runs, [&] { return x; }); };
+  if ((earlier() - x).norm() > 1e-3 * spread_of<Scalar>(x) * std::sqrt(x.size())) meter.forget();
+  return earlier();
 }
 
-/// With only a few conditions, the coarse layout that a fit learnt would be theirs, and would harm any other.
-inline constexpr Index many_conditions = 64;
-
 /// How many conditions the runs are under, up to `many_conditions`, or 0 for a model that has none. Unless
-/// the model declares them, one state is put to it under the indices of the first and the last runs.
+/// the model declares them, one state is put to it under indices from all over `count` samples.
 template <class Scalar>
 Index count_conditions(const Model<Scalar>& model, ConstView<Scalar> rough, Index count) {
-  if (model.options().conditions > 0) return std::min({model.options().conditions, count, many_conditions});
+  if (model.options().conditions > 0)
+    return std::min({model.options().conditions, count, tuning::many_conditions});
   const double spread = spread_of(rough);
   const Level level = karras_grid(model.options(), spread, 1, 2, 1).levels[0];
-  const Index half = std::min(many_conditions, count) / 2;
-  const Batch<Scalar> x = (static_cast<Scalar>(level.alpha) * rough.topRows(1)).replicate(half, 1);
-  Batch<Scalar> answers(2 * half, x.cols());
-  answers << model.denoise(x, {level, 0}), model.denoise(x, {level, count - half});
+  const Index group = std::min(tuning::many_conditions, count) / 4;
+  const Batch<Scalar> x = (static_cast<Scalar>(level.alpha) * rough.topRows(1)).replicate(group, 1);
+  Batch<Scalar> answers(4 * group, x.cols());
+  for (Index k = 0; k < 4; ++k)
+    answers.middleRows(k * group, group) = model.denoise(x, {level, k * (count - group) / 3});
   // The slack admits a network in half precision, whose rounding depends on the batch.
   const double slack = 0.03 * spread * std::sqrt(x.cols());
   Index distinct = 0;

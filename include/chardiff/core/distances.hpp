@@ -37,19 +37,4 @@ std::vector<Index> nearest(ConstView<Scalar> points, Given<ConstView<Scalar>> ce
   return labels;
 }
 
-/// The centres of `count` k-means cells of the points' leading `columns` coordinates.
-template <class Scalar>
-Batch<Scalar> cell_centres(ConstView<Scalar> all, Index columns, Index count) {
-  const Batch<Scalar> points = thinned(all, 1 << 14).leftCols(columns);
-  Batch<Scalar> centres = thinned<Scalar>(points, count);
-  for (int round = 0; round < 10; ++round) {
-    const auto cells = members(nearest<Scalar>(points, centres), centres.rows());
-    for (Index k = 0; k < centres.rows(); ++k) {
-      if (!cells[k].empty())
-        centres.row(k) = column_means<Scalar>(gather<Scalar>(points, cells[k])).template cast<Scalar>();
-    }
-  }
-  return centres;
-}
-
 }  // namespace chardiff::detail

@@ -9,6 +9,7 @@
 #include "chardiff/band/bands.hpp"
 #include "chardiff/core/decompose.hpp"
 #include "chardiff/core/moments.hpp"
+#include "chardiff/core/tuning.hpp"
 
 // Choosing a BandLayout from a model's samples.
 namespace chardiff::detail {
@@ -147,8 +148,7 @@ class Variances {
     std::map<int, double> members;
     for (const double variance : axes_) ++members[octave(variance)];
     for (std::size_t c = 0; c < cells_.size(); ++c) members[octave(cells_[c])] += sizes_[c];
-    // Octaves are joined until they have forty values for each weight, so that few runs are not overfitted.
-    const double least = 200 / static_cast<double>(coefficients_.rows());
+    const double least = tuning::band_values / static_cast<double>(coefficients_.rows());
     std::map<int, Index> band_of;
     double held = 0;
     auto left = static_cast<double>(coefficients_.cols());

@@ -69,15 +69,13 @@ Grid choose_levels(const Study<Scalar>& study, int steps, bool with_start, bool 
   };
   // The model may not forgive a start without the condition's mean.
   if (conditional) consider(forecast.improved(guess, false), clearly_nearer);
-  // The long runs have few levels as high as the second, so there the forecast is coarse.
   const Grid& path = study.long_runs.grid();
-  if (std::vector<Level> levels = grid.levels; steps > 2 && move_level(levels, 1, 0.7, path))
+  if (std::vector<Level> levels = grid.levels; steps > 2 && move_level(levels, 1, tuning::second_level, path))
     consider(levels, clearly_nearer);
-  // It sees no grain, and so stops too soon. The last level is about halved, and those before it follow.
   for (int round = 0; round < 2; ++round) {
     std::vector<Level> levels = grid.levels;
     for (int i = steps - 1; i > 0; --i)
-      move_level(levels, i, std::pow(0.55, std::pow(i / (steps - 1.0), 2)), path);
+      move_level(levels, i, std::pow(tuning::last_level, std::pow(i / (steps - 1.0), 2)), path);
     if (!consider(levels, finer_on_balance)) break;
   }
   return grid;

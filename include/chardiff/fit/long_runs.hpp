@@ -5,6 +5,7 @@
 #include <cmath>
 #include <vector>
 
+#include "chardiff/core/tuning.hpp"
 #include "chardiff/sample.hpp"
 #include "chardiff/solver/unipc.hpp"
 
@@ -43,7 +44,8 @@ inline Sampler long_sampler(const ModelOptions& model, int steps, double spread)
   const double power = magnifies_error(model) ? 0.5 : 0.25;
   const auto position = [&](double ratio) {
     return std::lerp((angle(high) - angle(ratio)) / (angle(high) - angle(low)),
-                     (1 - std::pow(ratio / high, power)) / (1 - std::pow(low / high, power)), 0.35);
+                     (1 - std::pow(ratio / high, power)) / (1 - std::pow(low / high, power)),
+                     tuning::high_share);
   };
   std::vector<double> ratios{high};
   for (int i = 1; i < steps; ++i) {
@@ -75,15 +77,18 @@ class LongRuns {
   /// The weights of such a sum: the noise's, then each estimate's.
   using Weights = std::vector<double>;
 
-  LongRuns(const Model<Scalar>& model, const Sampler& sampler, Batch<Scalar> noise)
+  using Array = typename Memory<Scalar>::Array;
+
+  /// `estimate(x, level, step)` gives the model's answer, or one that was kept.
+  template <class Ask>
+  LongRuns(const Sampler& sampler, Batch<Scalar> noise, const Ask& estimate)
       : grid_(sampler.grid), path_(steps(), steps()) {
-    parts_.reserve(steps() + 1);
-    parts_.push_back(std::move(noise));
-    const auto keep = [&](const Progress<Scalar>& progress) {
-      parts_.emplace_back(progress.clean);
-      return true;
-    };
-    (void)sample(model, sampler, {.start = parts_[0], .observer = keep});
+    Batch<Scalar> states = static_cast<Scalar>(grid_.start_scale) * noise;
+    parts_.push_back(std::make_shared<const Batch<Scalar>>(std::move(noise)));
+    for (Stepper<Scalar> run(sampler); !run.done(); run.advance(states, *parts_.back())) {
+      const Level level = run.prepare(states);
+      parts_.push_back(estimate(states, level, run.step_index()));
+    }
 
     // The solver is linear, so on unit estimates it gives their weights.
     Stepper<Scalar> stepper(sampler);
@@ -104,7 +109,7 @@ class LongRuns {
 
   /// The noise, or the estimate of call `index - 1`.
   [[nodiscard]] ConstView<Scalar> part(Index index, Runs runs) const {
-    return ConstView<Scalar>(parts_[index]).slice(runs.first, runs.count);
+    return ConstView<Scalar>(*parts_[index]).slice(runs.first, runs.count);
   }
 
   [[nodiscard]] Weights state_weights(const Level& level) const {
@@ -129,7 +134,7 @@ class LongRuns {
   /// Where the runs are at any level.
   [[nodiscard]] Batch<Scalar> states(const Level& level, Runs runs) const {
     const Weights weights = state_weights(level);
-    Batch<Scalar> x = Batch<Scalar>::Zero(runs.count, parts_[0].cols());
+    Batch<Scalar> x = Batch<Scalar>::Zero(runs.count, parts_[0]->cols());
     for_values(x.size(), 1, [&](Index first, Index size) {
       for (Index k = 0; k <= steps(); ++k) {
         if (weights[k] != 0) add_multiple(x.data() + first, weights[k], part(k, runs).data() + first, size);
@@ -156,7 +161,7 @@ class LongRuns {
   }
 
   Grid grid_;
-  std::vector<Batch<Scalar>> parts_;
+  std::vector<Array> parts_;
   Batch<double> path_;  // Row k: the estimates' weights in x / alpha at level k.
 };
 

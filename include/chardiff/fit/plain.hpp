@@ -11,6 +11,11 @@
 
 namespace chardiff::detail {
 
+/// A stochastic solver has no path to compare with a long run's, so its grid is chosen for DDIM.
+inline Solver without_noise(const Solver& solver, const Grid& grid) {
+  return Plan({solver, grid}, Prediction::clean).stochastic() ? Solver(Ddim{}) : solver;
+}
+
 /// A plain solver and grid, at any number of steps.
 struct Recipe {
   const char* solver;
@@ -26,12 +31,13 @@ class PlainSearch {
  public:
   static constexpr int trials = 13;
 
-  /// With a grid, only the solver is sought.
-  PlainSearch(const Study<Scalar>& study, int steps, const std::optional<Grid>& grid, Runs runs)
-      : study_(study), steps_(steps), grid_(grid), runs_(runs) {
+  /// A solver or a grid that is given is kept.
+  PlainSearch(const Study<Scalar>& study, int steps, std::optional<Solver> solver, std::optional<Grid> grid,
+              Runs runs)
+      : study_(study), steps_(steps), solver_(std::move(solver)), grid_(std::move(grid)), runs_(runs) {
     Recipe timed = tried({"unipc-2"});
     std::vector<Recipe> leaders;
-    if (!grid) {
+    if (!grid_) {
       timed = better(timed, tried({"unipc-2", Spacing::trailing}));
       Recipe karras = tried({"unipc-2", Spacing::karras});
       for (const auto end : {&Recipe::high, &Recipe::low}) {
@@ -47,9 +53,9 @@ class PlainSearch {
     leaders.push_back(timed);
     for (Recipe leader : leaders) {
       Recipe best = leader;
-      for (const char* solver : {"unipc-3", "ipndm", "ddim"}) {
-        leader.solver = solver;
-        best = better(best, tried(leader));
+      for (const char* name : {"unipc-3", "ipndm", "ddim"}) {
+        leader.solver = name;
+        if (!solver_) best = better(best, tried(leader));
       }
       finalists_.push_back(best);
     }
@@ -61,7 +67,8 @@ class PlainSearch {
 
   [[nodiscard]] std::string name() const {
     const Recipe& recipe = finalists_[0];
-    return grid_ ? recipe.solver : text(recipe.solver, ", ", spacing_names().name(recipe.spacing));
+    return text(name_of(best().solver), ", ",
+                grid_ ? "the named grid" : spacing_names().name(recipe.spacing));
   }
 
   /// How many plain calls reach this loss on the held-out runs, given what the best sampler has there. It is
@@ -91,7 +98,7 @@ class PlainSearch {
   static Recipe better(const Recipe& a, const Recipe& b) { return b.loss < a.loss ? b : a; }
 
   [[nodiscard]] Sampler sampler(const Recipe& recipe, int steps) const {
-    const Solver solver = make_solver(recipe.solver);
+    const Solver solver = solver_.value_or(make_solver(recipe.solver));
     if (grid_ && steps == steps_) return {solver, *grid_};
     if (recipe.spacing == Spacing::karras)
       return {solver, karras_grid(study_.model.options(), study_.spread, steps, recipe.high * steps * steps,
@@ -107,12 +114,14 @@ class PlainSearch {
   }
 
   [[nodiscard]] Recipe tried(Recipe recipe) const {
-    recipe.loss = study_.loss(sampler(recipe, steps_), runs_);
+    const auto [solver, grid] = sampler(recipe, steps_);
+    recipe.loss = study_.loss({without_noise(solver, grid), grid}, runs_);
     return recipe;
   }
 
   const Study<Scalar>& study_;
   int steps_;
+  std::optional<Solver> solver_;
   std::optional<Grid> grid_;
   Runs runs_;
   std::vector<Recipe> finalists_;  // The best on each kind of grid, best first.

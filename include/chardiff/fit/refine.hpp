@@ -65,12 +65,13 @@ struct Effort {
 /// Lowers the loss of the samples themselves, where regression saw only each row's square error. Returns the
 /// table that did best on the held-out runs, which may be the one that it was given.
 template <class Scalar>
-FittedTable refine(const Study<Scalar>& study, const Regression& start, const Grid& grid, double start_loss) {
+FittedTable refine(const Study<Scalar>& study, const Regression& start, const Grid& grid) {
+  double start_loss = study.loss(fitted_sampler(start.table, grid), study.held_out);
   const Effort effort(study.fitting.count);
   FittedTable best = start.table;
   FittedTable table = best;
   Adam adam(start.blocks);
-  double rate = 0.04;  // Each step moves a weight by this share of the error that it could explain.
+  double rate = tuning::rate;
   std::uint32_t round = 0;
   for (int stage = 0, failures = 0; stage < Effort::stages && failures < 2; ++stage) {
     // The mean of a stage's tables has less of the batches' noise than the last of them.

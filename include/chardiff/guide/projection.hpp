@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -47,32 +49,40 @@ void require_sketch_fits(const Sketch<Scalar>& sketch, const ModelOptions& model
       ", so it would pull samples to the wrong data; sketch that condition, or calibrate without a sketch");
 }
 
+namespace detail {
+
+/// Whether a run that ends at this level is meant to give samples, as Stable Diffusion's DDIM is, and not a
+/// state for another run to finish.
+inline bool all_but_clean(const Level& end, double spread) {
+  return end.ratio() <= 0.1 * std::min(1.0, spread);
+}
+
+}  // namespace detail
+
 struct ProjectOptions {
-  /// Pass over the frames that span a whole sample. Where texture maps follow a start from the clusters,
-  /// those frames cost time and gain nothing.
-  bool leading_only = false;
   Team team{};
-  Index first = 0;  ///< With a team, the index of this rank's first row.
+  Index first = 0;               ///< With a team, the index of this rank's first row.
+  std::function<void()> tick{};  ///< Called between the parts of the work. It may throw to stop it.
 };
 
 /// Moves a batch at a level onto the sketch's ChF there, in place, and returns the maps that did it.
 template <class Scalar>
 Correction<Scalar> project(const Sketch<Scalar>& sketch, Given<View<Scalar>> x, const Level& level,
                            const ProjectOptions& options = {}) {
-  const auto& [leading_only, team, first] = options;
+  const auto& [team, first, tick] = options;
   require_size(x, x.rows(), sketch.shape.dimension(), "the batch");
   require_projection_batch(static_cast<Index>(team.total(static_cast<double>(x.rows()))));
   require_finite(x, "the batch", first);
   Correction<Scalar> correction;
   for (const SliceSketch<Scalar>& slices : sketch.slices) {
-    if (leading_only && slices.frame->slices() == x.cols()) continue;
+    if (tick) tick();
     auto map = detail::fit_slices<Scalar>(x, level, slices, sketch.count, team);
     if (map) correction.maps.emplace_back(std::move(*map)).apply(x);
   }
   for (std::size_t sweep = 0; level.sigma == 0 && sweep < sketch.texture.size(); ++sweep) {
     detail::TextureFit<Scalar> fit(x, sketch.texture[sweep], first, team);
     if (sweep == 0 && !fit.differs(sketch.count)) break;
-    correction.texture.push_back(fit.match());
+    correction.texture.push_back(fit.match(tick));
   }
   return correction;
 }
@@ -83,7 +93,7 @@ template <class Scalar>
 struct Projection {
   const Sketch<Scalar>& sketch;
   std::vector<Correction<Scalar>>* record = nullptr;  ///< If set, gets each step's maps.
-  bool leading_only = false;                          ///< As in ProjectOptions.
+  std::function<void()> tick{};                       ///< As in ProjectOptions.
 
   std::unique_ptr<Guide<Scalar>> operator()(const Setting<Scalar>& setting) const {
     require_sketch_fits(sketch, setting.model.options());
@@ -100,11 +110,14 @@ struct Projection<Scalar>::Live : Guide<Scalar> {
   Projection options;
   Setting<Scalar> setting;
 
-  Live(Projection projection, Setting<Scalar> run) : options(projection), setting(std::move(run)) {}
+  Live(Projection projection, Setting<Scalar> run)
+      : options(std::move(projection)), setting(std::move(run)) {}
 
   void apply(View<Scalar> x, const Move& move) override {
+    const bool sample =
+        move.remaining() == 1 && detail::all_but_clean(move.to, options.sketch.profile.spread());
     Correction<Scalar> correction =
-        project(options.sketch, x, move.to, {options.leading_only, setting.team, setting.first});
+        project(options.sketch, x, sample ? Level{} : move.to, {setting.team, setting.first, options.tick});
     if (options.record) options.record->push_back(std::move(correction));
   }
 };

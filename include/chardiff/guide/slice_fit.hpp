@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "chardiff/core/decompose.hpp"
+#include "chardiff/core/tuning.hpp"
 #include "chardiff/frame/coordinates.hpp"
 #include "chardiff/guide/slice_map.hpp"
 #include "chardiff/sketch/slices.hpp"
@@ -147,7 +148,10 @@ std::optional<SliceMap<Scalar>> fit_slices(ConstView<Scalar> x, const Level& lev
   const double keep_shift = significant(count * mean.square().mean(), measurements);
   // Widening a slice that the data all but ignores gains nothing, and magnifies whatever has leaked into it.
   const auto thin = (deviation.square() < 1e-4 * deviation.square().mean()).eval();
-  const Row scale = (keep_scale * log_scale).exp().max(0.1).min(10 - 9 * thin.template cast<double>());
+  const Row scale = (keep_scale * log_scale)
+                        .exp()
+                        .max(1 / tuning::most_scale)
+                        .min(tuning::most_scale - (tuning::most_scale - 1) * thin.template cast<double>());
   const Row shift = mean * (1 - keep_shift - scale);
 
   const Batch<double> means = measure(Standardisation{centre, scale / deviation, shift},

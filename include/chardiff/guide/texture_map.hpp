@@ -4,8 +4,10 @@
 #include <array>
 #include <complex>
 #include <cstring>
+#include <functional>
 #include <vector>
 
+#include "chardiff/core/tuning.hpp"
 #include "chardiff/sketch/texture.hpp"
 
 namespace chardiff::detail {
@@ -118,13 +120,12 @@ class TextureFit {
   }
 
   /// Fits and applies each bank in turn. A sample's region is decided once, before any bank moves it.
-  TextureTables<Scalar> match() {
+  TextureTables<Scalar> match(const std::function<void()>& tick) {
     TextureTables<Scalar> map{data_.bins, {}};
     for (std::size_t bank = 0; bank < data_.tables.size(); ++bank) {
       const Batch<Scalar>& range = bins_.parts().ranges[bank];
-      // Overlapping patches disagree and are averaged, which weakens their moves; overshooting makes up for
-      // it.
-      const double overshoot = TextureBins<Scalar>::patches[bank][0] == 1 ? 1 : 1.5;
+      if (tick) tick();
+      const double overshoot = TextureBins<Scalar>::patches[bank][0] == 1 ? 1 : tuning::overshoot;
       Batch<Scalar>& moves = map.tables.emplace_back(bins_.empty_table(bank).template cast<Scalar>());
       for_histograms(bank, [&](Index row, const Row& have, const Row& /*half*/, const Row& want) {
         moves.row(row) =

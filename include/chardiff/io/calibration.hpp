@@ -12,30 +12,32 @@ namespace chardiff::io {
 namespace records {
 
 template <class Scalar>
-void write_sampler(Writer<Scalar>& out, const Sampler& sampler) {
-  out.set("solver", sampler.solver.name());
-  for (const auto& [key, value] : sampler.solver.settings())
-    out.set("solver." + key, text(std::setprecision(17), value));
-  if (const FittedTable* table = sampler.solver.table()) write_table(out, *table);
-  const Schedule& schedule = sampler.grid.schedule;
+void write_schedule(Writer<Scalar>& out, const Schedule& schedule) {
   out.set("schedule.process", process_names().name(schedule.process));
   out.set("schedule.betas", betas_names().name(schedule.betas));
   out.numbers("schedule.range",
               {schedule.beta_min, schedule.beta_max, schedule.first_time, schedule.last_time});
   out.numbers("schedule.ratios", schedule.ratios);
+}
+
+template <class Scalar>
+void write_sampler(Writer<Scalar>& out, const std::string& prefix, const Sampler& sampler) {
+  out.set(prefix + "solver", sampler.solver.name());
+  for (const auto& [key, value] : sampler.solver.settings())
+    out.set(text(prefix, "solver.", key), text(std::setprecision(17), value));
   Batch<double> levels(sampler.grid.levels.size(), 3);
   for (Index i = 0; i < levels.rows(); ++i) {
     const Level& level = sampler.grid.levels[i];
     levels.row(i) << level.alpha, level.sigma, level.time;
   }
-  out.add("grid.levels", levels);
-  out.numbers("grid.scales", {sampler.grid.start_scale, sampler.grid.end_scale});
+  out.add(prefix + "grid.levels", levels);
+  out.numbers(prefix + "grid.scales", {sampler.grid.start_scale, sampler.grid.end_scale});
 }
 
 template <class Scalar>
-Grid read_grid(Reader<Scalar>& in) {
+Grid read_grid(Reader<Scalar>& in, const std::string& prefix) {
   const std::vector<double> range = in.numbers("schedule.range", 4);
-  const std::vector<double> scales = in.numbers("grid.scales", 2);
+  const std::vector<double> scales = in.numbers(prefix + "grid.scales", 2);
   Grid grid{{process_names().parse(in.get("schedule.process")), betas_names().parse(in.get("schedule.betas")),
              range[0], range[1], range[2], range[3], in.numbers("schedule.ratios", -1, false)},
             {},
@@ -48,23 +50,56 @@ Grid read_grid(Reader<Scalar>& in) {
   for (std::size_t i = 0; i < schedule.ratios.size(); ++i) {
     require(schedule.ratios[i] > 0, "the schedule's sigma/alpha at timestep ", i, " is ", schedule.ratios[i]);
   }
-  const Batch<double> levels = in.template matrix<double>("grid.levels", -1, 3);
+  const Batch<double> levels = in.template matrix<double>(prefix + "grid.levels", -1, 3);
   for (Index i = 0; i < levels.rows(); ++i) grid.levels.push_back({levels(i, 0), levels(i, 1), levels(i, 2)});
   grid.check();
   return grid;
 }
 
 template <class Scalar>
-Solver read_solver(Reader<Scalar>& in, const Grid& grid, const Names<SolverMaker>& solvers) {
-  if (in.has("bands.volume")) return read_fitted(in, grid.levels);
+Sampler read_sampler(Reader<Scalar>& in, const std::string& prefix, const Names<SolverMaker>& solvers) {
+  const Grid grid = read_grid(in, prefix);
+  if (prefix.empty() && in.has("bands.volume")) return {read_fitted(in, grid.levels), grid};
   SolverSettings settings;
-  for (const auto& [key, value] : in.metadata()) {
-    if (!key.starts_with("solver.")) continue;
+  for (const auto& [key, value] : in.metadata_under(prefix + "solver.")) {
     std::istringstream stream(value);
     stream.imbue(std::locale::classic());
-    require(stream >> settings[key.substr(7)] && stream.eof(), key, " is not a number");
+    require(stream >> settings[key] && stream.eof(), prefix, "solver.", key, " is not a number");
   }
-  return solvers.parse(in.get("solver"))(settings);
+  return {solvers.parse(in.get(prefix + "solver"))(settings), grid};
+}
+
+template <class Scalar>
+void write_report(Writer<Scalar>& out, const Validation& report) {
+  const auto& [kept, before, after, chance, plain, worth, candidates] = report;
+  out.set("validation.kept", verdict_names().name(kept));
+  out.numbers("validation.scores", {before.chf_distance, before.sliced_w2, before.off_share,
+                                    after.chf_distance, after.sliced_w2, after.off_share, chance});
+  out.set("validation.plain", plain);
+  out.numbers("validation.pairs", {before.error, after.error, worth});
+  for (std::size_t i = 0; i < candidates.size(); ++i) {
+    const auto& [name, score, outcome] = candidates[i];
+    out.numbers(text("candidate.", i), {score.chf_distance, score.sliced_w2, score.off_share, score.error});
+    out.set(text("candidate.", i, ".name"), name);
+    out.set(text("candidate.", i, ".outcome"), outcome);
+  }
+}
+
+template <class Scalar>
+Validation read_report(Reader<Scalar>& in) {
+  const std::vector<double> scores = in.numbers("validation.scores", 7, false);
+  const std::vector<double> pairs =
+      in.version() > 1 ? in.numbers("validation.pairs", 3, false) : std::vector<double>(3);
+  Validation report{
+      verdict_names().parse(in.get("validation.kept")),   {scores[0], scores[1], scores[2], pairs[0]},
+      {scores[3], scores[4], scores[5], pairs[1]},        scores[6],
+      in.version() > 1 ? in.get("validation.plain") : "", pairs[2]};
+  for (std::string key; in.has(key = text("candidate.", report.candidates.size()));) {
+    const std::vector<double> score = in.numbers(key, 4, false);
+    report.candidates.push_back(
+        {in.get(key + ".name"), {score[0], score[1], score[2], score[3]}, in.get(key + ".outcome")});
+  }
+  return report;
 }
 
 }  // namespace records
@@ -79,7 +114,10 @@ void write_calibration(OutputFile& file, const Calibration<Scalar>& calibration)
   if (model.clipped_to) out.numbers("clipping", {model.clipped_to->range, model.clipped_to->quantile});
   out.numbers("model_flags", {double(model.integer_time), double(model.learned_variance)});
   for (std::size_t i = 0; i < model.mixed.size(); ++i) out.set(text("mixed.", i), model.mixed[i]);
-  records::write_sampler(out, calibration.sampler);
+  records::write_schedule(out, calibration.sampler.grid.schedule);
+  records::write_sampler(out, "", calibration.sampler);
+  if (const FittedTable* table = calibration.sampler.solver.table()) records::write_table(out, *table);
+  if (calibration.replaced) records::write_sampler(out, "replaced.", *calibration.replaced);
   if (calibration.clusters) out.clusters(*calibration.clusters);
   for (std::size_t step = 0; step < calibration.corrections.size(); ++step) {
     const Correction<Scalar>& correction = calibration.corrections[step];
@@ -90,12 +128,13 @@ void write_calibration(OutputFile& file, const Calibration<Scalar>& calibration)
     }
     out.texture(text("step.", step, ".texture"), correction.texture);
   }
-  const auto& [kept, before, after, chance, plain, worth] = calibration.validation;
-  out.set("validation.kept", verdict_names().name(kept));
-  out.numbers("validation.scores", {before.chf_distance, before.sliced_w2, before.off_share,
-                                    after.chf_distance, after.sliced_w2, after.off_share, chance});
-  out.set("validation.plain", plain);
-  out.numbers("validation.pairs", {before.error, after.error, worth});
+  records::write_report(out, calibration.validation);
+  if (const auto& signature = calibration.signature) {
+    const Level& level = signature->level;
+    out.numbers("signature.probe", {level.alpha, level.sigma, level.time, signature->centre});
+    out.add("signature.answers", signature->answers);
+  }
+  for (const auto& [key, value] : calibration.notes) out.set("note." + key, value);
   out.numbers("model_evaluations", {static_cast<double>(calibration.model_evaluations)});
   out.write(file);
   file.commit();
@@ -113,10 +152,11 @@ Calibration<Scalar> read_calibration(const Path& path, const FrameMaker<Scalar>&
                                      const Names<SolverMaker>& solvers = solver_names()) {
   const auto read = [&] {
     records::Reader<Scalar> in(path, calibration_format(), make);
-    const Grid grid = records::read_grid(in);
+    const Sampler sampler = records::read_sampler(in, "", solvers);
+    const Grid& grid = sampler.grid;
     Calibration<Scalar> calibration{{in.shape(), prediction_names().parse(in.get("prediction")),
                                      grid.schedule, in.get("model"), in.get("condition")},
-                                    {records::read_solver(in, grid, solvers), grid}};
+                                    sampler};
     const std::vector<double> flags = in.numbers("model_flags", 2);
     calibration.model.integer_time = flags[0] != 0;
     calibration.model.learned_variance = flags[1] != 0;
@@ -138,18 +178,16 @@ Calibration<Scalar> read_calibration(const Path& path, const FrameMaker<Scalar>&
       }
       correction.texture = in.texture(text("step.", step, ".texture"));
     }
-    const std::vector<double> scores = in.numbers("validation.scores", 7, false);
-    calibration.validation = {verdict_names().parse(in.get("validation.kept")),
-                              {scores[0], scores[1], scores[2]},
-                              {scores[3], scores[4], scores[5]},
-                              scores[6]};
-    if (in.version() >= 2) {
-      const std::vector<double> pairs = in.numbers("validation.pairs", 3, false);
-      calibration.validation.plain = in.get("validation.plain");
-      calibration.validation.before.error = pairs[0];
-      calibration.validation.after.error = pairs[1];
-      calibration.validation.worth = pairs[2];
+    calibration.validation = records::read_report(in);
+    if (in.has("signature.probe")) {
+      const std::vector<double> probe = in.numbers("signature.probe", 4);
+      require(probe[0] > 0 && probe[1] > 0, "the signature's level is not one");
+      calibration.signature = {
+          {probe[0], probe[1], probe[2]}, probe[3], in.template matrix<double>("signature.answers")};
     }
+    if (in.has("replaced.grid.levels"))
+      calibration.replaced = records::read_sampler(in, "replaced.", solvers);
+    calibration.notes = in.metadata_under("note.");
     calibration.model_evaluations = in.whole(in.numbers("model_evaluations", 1)[0], "the cost");
     return calibration;
   };

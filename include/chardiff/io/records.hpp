@@ -18,7 +18,7 @@ struct Format {
   int version;
 };
 
-inline Format sketch_format() { return {"chardiff sketch", 1}; }
+inline Format sketch_format() { return {"chardiff sketch", 2}; }
 inline Format calibration_format() { return {"chardiff calibration", 2}; }
 
 namespace records {
@@ -96,6 +96,15 @@ class Reader : public TensorReader {
 
   [[nodiscard]] int version() const { return version_; }
   [[nodiscard]] const Shape& shape() const { return shape_; }
+
+  /// The metadata whose keys begin with a prefix, by the rest of their keys.
+  [[nodiscard]] std::map<std::string, std::string> metadata_under(const std::string& prefix) const {
+    std::map<std::string, std::string> found;
+    for (const auto& [key, value] : metadata()) {
+      if (key.starts_with(prefix)) found[key.substr(prefix.size())] = value;
+    }
+    return found;
+  }
 
   std::vector<double> numbers(const std::string& name, Index count = -1, bool finite = true) {
     const Batch<double> values = matrix<double>(name, 1, count, finite);

@@ -14,6 +14,34 @@ Source<Scalar> npy_source(const Path& path) {
           [reader](Index first, Index rows) { return reader->read<Scalar>(first, rows); }};
 }
 
+namespace records {
+
+/// Version 1 has rows of the data in place of a profile. One is made from them, and they are not kept.
+template <class Scalar>
+Profile<Scalar> read_profile(Reader<Scalar>& in) {
+  if (in.version() == 1) {
+    const Batch<Scalar> rows = in.template matrix<Scalar>("validation.held_out", -1, in.shape().dimension());
+    require(rows.rows() >= 2, "the sketch is empty");
+    return chardiff::detail::profile_of<Scalar>(in.shape(), rows);
+  }
+  const std::vector<double> summary = in.numbers("profile.summary", 4);
+  const Index length =
+      chardiff::detail::PatchGrid<Scalar>(chardiff::detail::profile_volume(in.shape()), 1).length();
+  Profile<Scalar> profile{in.template matrix<Scalar>("profile.frequencies", -1, length),
+                          summary[1],
+                          {summary[2], summary[3]},
+                          in.whole(summary[0], "the profile's count")};
+  const Batch<double> chf = in.template matrix<double>("profile.chf", profile.frequencies.rows(), 2);
+  profile.chf =
+      Eigen::Map<const ChfValues>(reinterpret_cast<const std::complex<double>*>(chf.data()), chf.rows());
+  profile.quantiles = in.template matrix<double>("profile.quantiles", -1, Profile<Scalar>::directions);
+  require(profile.count > 0 && profile.scatter >= 0 && chf.rows() > 0 && profile.quantiles.rows() >= 2,
+          "the sketch's profile is empty");
+  return profile;
+}
+
+}  // namespace records
+
 /// Writes a sketch as a safetensors file, and commits it.
 template <class Scalar>
 void write_sketch(OutputFile& file, const Sketch<Scalar>& sketch) {
@@ -30,10 +58,13 @@ void write_sketch(OutputFile& file, const Sketch<Scalar>& sketch) {
   }
   out.clusters(sketch.clusters);
   out.texture("texture", sketch.texture);
-  out.add("validation.frequencies", sketch.frequencies);
-  out.add("validation.chf",
-          ConstView<double>(reinterpret_cast<const double*>(sketch.chf.data()), sketch.chf.size(), 2));
-  out.add("validation.held_out", sketch.held_out);
+  const Profile<Scalar>& profile = sketch.profile;
+  out.add("profile.frequencies", profile.frequencies);
+  out.add("profile.chf",
+          ConstView<double>(reinterpret_cast<const double*>(profile.chf.data()), profile.chf.size(), 2));
+  out.add("profile.quantiles", profile.quantiles);
+  out.numbers("profile.summary",
+              {static_cast<double>(profile.count), profile.scatter, profile.range[0], profile.range[1]});
   out.write(file);
   file.commit();
 }
@@ -49,19 +80,13 @@ template <class Scalar>
 Sketch<Scalar> read_sketch(const Path& path, const FrameMaker<Scalar>& make = make_frame<Scalar>) {
   const auto read = [&] {
     records::Reader<Scalar> in(path, sketch_format(), make);
-    const Index dimension = in.shape().dimension();
     Sketch<Scalar> sketch{in.shape(),
                           in.get("condition"),
                           in.whole(in.numbers("count", 1)[0], "the count"),
                           {},
                           in.clusters(),
                           in.texture("texture"),
-                          in.template matrix<Scalar>("validation.frequencies", -1, dimension),
-                          {},
-                          in.template matrix<Scalar>("validation.held_out", -1, dimension)};
-    const Batch<double> chf = in.template matrix<double>("validation.chf", sketch.frequencies.rows(), 2);
-    sketch.chf =
-        Eigen::Map<const ChfValues>(reinterpret_cast<const std::complex<double>*>(chf.data()), chf.rows());
+                          records::read_profile(in)};
     for (std::string key; in.has((key = text("slices.", sketch.slices.size())) + ".chf");) {
       Batch<float> table = in.template matrix<float>(key + ".chf", 2 * SliceSketch<Scalar>::radii);
       const Index slices = table.cols();
@@ -72,7 +97,7 @@ Sketch<Scalar> read_sketch(const Path& path, const FrameMaker<Scalar>& make = ma
           {in.frame(key, slices), row(".mean"), row(".variance"), row(".excess_kurtosis"), std::move(table)});
       require(sketch.slices.back().variance.minCoeff() >= 0, key, " has a negative variance");
     }
-    require(!sketch.slices.empty() && sketch.count > 0 && sketch.held_out.rows() >= 2, "the sketch is empty");
+    require(!sketch.slices.empty() && sketch.count > 0, "the sketch is empty");
     for (const auto& sweep : sketch.texture) {
       for (const auto& counts : sweep.tables)
         require(counts.minCoeff() >= 0, "the texture has a negative count");

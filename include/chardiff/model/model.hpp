@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "chardiff/core/finite.hpp"
+#include "chardiff/model/memory.hpp"
 #include "chardiff/model/prediction.hpp"
 #include "chardiff/schedule/schedule.hpp"
 
@@ -56,7 +57,8 @@ struct ModelOptions {
   Shape shape{};  ///< Of one sample.
   Prediction predicts = Prediction::noise;
   Schedule schedule = Schedule::discrete();
-  /// Names the weights. A calibration made for another id is refused.
+  /// Names the weights. A calibration made for another id is refused. Without one, a model is known by its
+  /// answers to a probe.
   std::string id{};
   /// Names what the model is conditioned on: a class, a prompt, an observation. Empty if unconditional.
   std::string condition{};
@@ -71,7 +73,7 @@ struct ModelOptions {
   std::vector<std::string> mixed{};
 };
 
-/// A denoiser, made from any callable. Copies share the callable, and a model keeps no state of its own,
+/// A denoiser, made from any callable. Copies share the callable, and a model keeps no state of a run,
 /// so several runs may use one at once if the callable allows it.
 template <class Scalar>
 class Model {
@@ -130,6 +132,16 @@ class Model {
   [[nodiscard]] Index dimension() const { return dimension_; }
   [[nodiscard]] bool has_pullback() const { return static_cast<bool>(pullback_); }
 
+  [[nodiscard]] Memory<Scalar>& memory() const { return *memory_; }
+
+  /// The same model with another memory, such as a folder.
+  [[nodiscard]] Model with_memory(std::shared_ptr<Memory<Scalar>> memory) const {
+    require(memory != nullptr, "a model's memory cannot be null");
+    Model other = *this;
+    other.memory_ = std::move(memory);
+    return other;
+  }
+
   /// One model call. Allocates only if `out` has another size.
   void denoise(Input x, const Query& query, Estimate<Scalar>& out) const {
     require_size(x, x.rows(), dimension_, "the model's input");
@@ -186,6 +198,7 @@ class Model {
   Index dimension_;
   Denoise denoise_;
   Pullback pullback_;
+  std::shared_ptr<Memory<Scalar>> memory_ = std::make_shared<Memory<Scalar>>();
 };
 
 }  // namespace chardiff

@@ -4,9 +4,10 @@
 #include <cmath>
 #include <vector>
 
-#include "chardiff/core/distances.hpp"
 #include "chardiff/core/level.hpp"
-#include "chardiff/frame/principal.hpp"
+#include "chardiff/core/tuning.hpp"
+#include "chardiff/sketch/crowd.hpp"
+#include "chardiff/sketch/source.hpp"
 
 namespace chardiff {
 
@@ -41,36 +42,6 @@ class Clusters {
             "the clusters' weights must be positive, and their variances not negative");
     for (Index k = 0; k < cells(); ++k)
       bounds_.push_back((k > 0 ? bounds_.back() : 0) + parts_.weights(k, 0));
-  }
-
-  /// From samples' coordinates y in the span. `parts` has its first three fields filled in.
-  static Clusters fit(Parts parts, ConstView<Scalar> y) {
-    const Index columns = std::min(leading, y.cols());
-    const Batch<Scalar> centres = detail::cell_centres(y, columns, std::clamp<Index>(y.rows() / 128, 1, 256));
-    auto cells =
-        detail::members(detail::nearest<Scalar>(Batch<Scalar>(y.leftCols(columns)), centres), centres.rows());
-    std::erase_if(cells, [](const auto& rows) { return rows.empty(); });
-    const Index count = std::ssize(cells);
-    const Index rank = std::min<Index>(16, y.cols());
-    parts.weights.resize(count, 1);
-    parts.centres.resize(count, y.cols());
-    parts.axes.resize(count * rank, y.cols());
-    parts.variances.resize(count, rank + 1);
-    detail::for_parts(count, 1, [&](Index k, Index /*one*/) {
-      const Batch<Scalar> rows = detail::gather(y, cells[k]);
-      const detail::Row centre = detail::column_means<Scalar>(rows);
-      const Batch<Scalar> offsets = detail::centred<Scalar>(rows, centre);
-      const Batch<Scalar> axes = principal_axes<Scalar>(offsets, rank);
-      const Batch<Scalar> along = detail::product(offsets, detail::PackedMatrix<Scalar>(axes.transpose()));
-      const auto size = static_cast<Scalar>(rows.rows());
-      parts.weights(k, 0) = size / static_cast<Scalar>(y.rows());
-      parts.centres.row(k) = centre.cast<Scalar>();
-      parts.axes.middleRows(k * rank, rank) = axes;
-      parts.variances.row(k).head(rank) = along.colwise().squaredNorm() / size;
-      parts.variances(k, rank) = std::max<Scalar>(0, offsets.squaredNorm() - along.squaredNorm()) / size /
-                                 static_cast<Scalar>(std::max<Index>(1, y.cols() - rank));
-    });
-    return Clusters(std::move(parts));
   }
 
   [[nodiscard]] const Parts& parts() const { return parts_; }
@@ -164,4 +135,73 @@ class Clusters {
   std::vector<double> bounds_;  // The running sum of the weights.
 };
 
+namespace detail {
+
+/// Makes Clusters from a stream of samples, by way of their coordinates in a span.
+template <class Scalar>
+class ClusterSketcher {
+ public:
+  ClusterSketcher(ConstView<Scalar> axes, Row mean, Index count)
+      : span_(axes), mean_(std::move(mean)), excerpt_(count, axes.rows() + 1) {}
+
+  void add(ConstView<Scalar> x, Index first) {
+    excerpt_.add(x, first, [&](const Batch<Scalar>& rows, View<Scalar> out) {
+      const Batch<Scalar> offsets = centred<Scalar>(rows, mean_);
+      Batch<Scalar> y(rows.rows(), span_.slices());
+      span_.project(offsets, y);
+      out << y, offsets.rowwise().squaredNorm() - y.rowwise().squaredNorm();
+    });
+  }
+
+  /// The clusters, and the coordinates that they were fitted to.
+  std::pair<Clusters<Scalar>, Batch<Scalar>> finish(const Team& team) {
+    const Batch<Scalar> all = excerpt_.finish(team);
+    const Batch<Scalar> y = all.leftCols(span_.slices());
+    const Index columns = std::min(Clusters<Scalar>::leading, y.cols());
+    const Batch<Scalar> centres =
+        cell_centres<Scalar>(y, columns, std::clamp<Index>(y.rows() / tuning::cell_rows, 1, 256));
+    auto cells = members(nearest<Scalar>(Batch<Scalar>(y.leftCols(columns)), centres), centres.rows());
+    std::erase_if(cells, [](const auto& rows) { return std::ssize(rows) < least_crowd; });
+
+    const Index count = std::ssize(cells);
+    const Index rank = std::min<Index>(16, y.cols());
+    const Index others = span_.dimension() - y.cols();
+    const double outside = others > 0 ? column_means<Scalar>(all)[y.cols()] / static_cast<double>(others) : 0;
+    Parts parts{mean_.cast<Scalar>(),
+                span_.record().values,
+                Batch<Scalar>::Constant(1, 1, static_cast<Scalar>(std::max(0.0, outside))),
+                Batch<Scalar>(count, 1),
+                Batch<Scalar>(count, y.cols()),
+                Batch<Scalar>(count * rank, y.cols()),
+                Batch<Scalar>(count, rank + 1)};
+    for_parts(count, 1, [&](Index k, Index /*one*/) {
+      parts.weights(k, 0) = static_cast<Scalar>(cells[k].size()) / static_cast<Scalar>(y.rows());
+      describe(parts, k, gather<Scalar>(y, cells[k]));
+    });
+    return {Clusters<Scalar>(std::move(parts)), y};
+  }
+
+ private:
+  using Parts = typename Clusters<Scalar>::Parts;
+
+  static void describe(Parts& parts, Index cell, Batch<Scalar> rows) {
+    const Index rank = parts.variances.cols() - 1;
+    const Batch<Scalar> axes = crowd_axes(rows, rank);
+    const Row centre = column_means<Scalar>(rows);
+    const Batch<Scalar> offsets = centred<Scalar>(rows, centre);
+    const Batch<Scalar> along = product(offsets, PackedMatrix<Scalar>(axes.transpose()));
+    const auto size = static_cast<Scalar>(rows.rows());
+    parts.centres.row(cell) = centre.cast<Scalar>();
+    parts.axes.middleRows(cell * rank, rank) = axes;
+    parts.variances.row(cell).head(rank) = along.colwise().squaredNorm() / size;
+    parts.variances(cell, rank) = std::max<Scalar>(0, offsets.squaredNorm() - along.squaredNorm()) / size /
+                                  static_cast<Scalar>(std::max<Index>(1, rows.cols() - rank));
+  }
+
+  AxesFrame<Scalar> span_;
+  Row mean_;
+  Excerpt<Scalar> excerpt_;  // The coordinates, then the squared length outside the span.
+};
+
+}  // namespace detail
 }  // namespace chardiff

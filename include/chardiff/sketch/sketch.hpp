@@ -6,42 +6,28 @@
 #include <string>
 #include <vector>
 
-#include "chardiff/chf/ecf.hpp"
-#include "chardiff/chf/frequencies.hpp"
 #include "chardiff/frame/choose.hpp"
-#include "chardiff/sketch/cluster_sketcher.hpp"
+#include "chardiff/sketch/copies.hpp"
+#include "chardiff/sketch/profile.hpp"
 #include "chardiff/sketch/slices.hpp"
 #include "chardiff/sketch/source.hpp"
 #include "chardiff/sketch/texture_sketcher.hpp"
 
 namespace chardiff {
 
-/// What projection needs to know of a data set. Its size does not grow with the number of samples.
+/// What calibration needs to know of a data set. It holds no sample, and does not grow with their number.
 template <class Scalar>
 struct Sketch {
   Shape shape;
   /// What the data is conditioned on, in the words of `ModelOptions::condition`. Empty for a whole data set.
   std::string condition;
-  Index count = 0;  ///< The samples behind the statistics: those that were not held out.
+  Index count = 0;  ///< The samples behind the statistics: not copies, and not held out.
   std::vector<SliceSketch<Scalar>> slices;
   Clusters<Scalar> clusters;
   std::vector<TextureTables<Scalar>> texture;  ///< One for each sweep. Empty for vectors.
-
-  // For validation alone: nothing is fitted to these.
-  Batch<Scalar> frequencies;  ///< One in each row.
-  ChfValues chf;              ///< The data's, at those.
-  Batch<Scalar> held_out;     ///< Samples of the data, as they are.
+  Profile<Scalar> profile;
 
   static constexpr Index min_samples = 64;
-
-  /// The slices along the data's principal axes or, among frames of the caller's own, the last.
-  [[nodiscard]] const SliceSketch<Scalar>& principal() const {
-    const auto found = std::find_if(slices.rbegin(), slices.rend(), [&](const SliceSketch<Scalar>& one) {
-      const FrameRecord<Scalar> record = one.frame->record();
-      return record.kind == AxesFrame<Scalar>::kind && record.values.row(0) == clusters.parts().span.row(0);
-    });
-    return found == slices.rend() ? slices.back() : *found;
-  }
 };
 
 template <class Scalar>
@@ -55,42 +41,45 @@ struct SketchOptions {
   Team team{};  ///< Every rank passes the same source, reads its share, and gets the whole sketch.
 };
 
-/// Sketches a data set in three passes: frames, moments, ChF. Up to a quarter of the samples are held out.
-/// They choose the frames, so that no slice is measured on the samples that chose it, and later validate.
+/// Sketches a data set in four passes: copies, frames, moments, ChF. Up to a quarter of the samples are held
+/// out to choose the frames, so that no slice is measured on the samples that chose it.
 template <class Scalar>
-Sketch<Scalar> make_sketch(const Source<Scalar>& source, const Given<SketchOptions<Scalar>>& options = {}) {
-  const Index dimension = source.shape.dimension();
+Sketch<Scalar> make_sketch(const Source<Scalar>& given, const Given<SketchOptions<Scalar>>& options = {}) {
+  constexpr Index least = Sketch<Scalar>::min_samples;
+  const Shape& shape = given.shape;
+  const Index dimension = shape.dimension();
   const Team& team = options.team;
-  require(source.count >= Sketch<Scalar>::min_samples, "a sketch needs at least ",
-          Sketch<Scalar>::min_samples, " samples, got ", source.count);
+  const auto tick = [&] {
+    if (options.reporter) options.reporter("frames", 0.99);
+  };
+  require(given.count >= least, "a sketch needs at least ", least, " samples, got ", given.count);
   for (const FramePointer<Scalar>& frame : options.frames) {
-    require(frame && frame->dimension() == dimension, "a frame does not fit samples of shape ", source.shape);
+    require(frame && frame->dimension() == dimension, "a frame does not fit samples of shape ", shape);
     check_frame(*frame);
   }
-  const auto rows_within = [&](int log_values) {
-    return std::max<Index>(64, (Index{1} << log_values) / dimension);
-  };
-  const detail::SplitSource<Scalar> data(source, std::min({source.count / 4, Index{4096}, rows_within(24)}),
-                                         options.reporter);
-  const Batch<Scalar> few = data.held_out();
+  const Source<Scalar> source = detail::without_copies(given, least, options.reporter);
+  const detail::SplitSource<Scalar> data(
+      source, std::min(source.count / 4, std::clamp<Index>((Index{1} << 24) / dimension, 64, 4096)),
+      options.reporter);
+  Batch<Scalar> few = data.held_out();
   require(few.cwiseAbs().maxCoeff() < 1e15, "the data is too large to sketch: it reaches ",
           few.cwiseAbs().maxCoeff());
 
-  const std::optional<Layout> layout = Layout::of(source.shape);
+  const std::optional<Layout> layout = Layout::of(shape);
   const Batch<Scalar> principal =
-      principal_axes<Scalar>(few, std::min<Index>(dimension, layout ? 128 : 256), options.seed);
+      detail::crowd_axes(few, std::min<Index>(dimension, layout ? 128 : 256), options.seed);
+  tick();
   std::vector<detail::SliceSketcher<Scalar>> sketchers;
-  for (const auto& frame : options.frames.empty()
-                               ? choose_frames<Scalar>(few, source.shape, principal, options.seed)
-                               : options.frames) {
+  for (const auto& frame :
+       options.frames.empty() ? choose_frames<Scalar>(few, shape, principal, options.seed) : options.frames) {
     sketchers.emplace_back(frame, few);
   }
-  Ecf<Scalar> chf(2 * fitted_frequencies<Scalar>(few, 256, {options.seed, Purpose::validation}));
+  detail::Profiler<Scalar> profiler(shape, few, data.kept(), options.seed);
   detail::ClusterSketcher<Scalar> span(principal.topRows(std::min<Index>(128, dimension)),
                                        detail::column_means<Scalar>(few), data.kept());
   data.pass("moments", team, [&](ConstView<Scalar> x, Index first) {
     for (auto& sketcher : sketchers) sketcher.add(x);
-    chf.add(x);
+    profiler.add(x, first);
     span.add(x, first);
   });
   for (auto& sketcher : sketchers) sketcher.end_moments(team);
@@ -104,15 +93,8 @@ Sketch<Scalar> make_sketch(const Source<Scalar>& source, const Given<SketchOptio
     if (texture) texture->add(x);
   });
 
-  Sketch<Scalar> sketch{source.shape,
-                        options.condition,
-                        data.kept(),
-                        {},
-                        std::move(clusters),
-                        {},
-                        chf.frequencies(),
-                        chf.merge(team).values(),
-                        detail::thinned<Scalar>(few, rows_within(21))};
+  Sketch<Scalar> sketch{shape, options.condition,    data.kept(), {}, std::move(clusters),
+                        {},    profiler.finish(team)};
   for (auto& sketcher : sketchers) sketch.slices.push_back(sketcher.finish(team));
   if (texture) sketch.texture = texture->finish(team);
   return sketch;

@@ -18,7 +18,7 @@ class TextureSketcher {
                   ConstView<Scalar> few) {
     const Index leading = std::min(Clusters<Scalar>::leading, y.cols());
     // A small sketch goes with a small calibration, and neither can fill many regions.
-    const Index regions = std::clamp<Index>(y.rows() / 384, 1, 32);
+    const Index regions = std::clamp<Index>(y.rows() / tuning::region_rows, 1, 32);
     typename TextureBins<Scalar>::Parts parts{clusters.parts().span.topRows(leading),
                                               {},
                                               TextureBins<Scalar>::ranges_of(layout, thinned(few, 512))};

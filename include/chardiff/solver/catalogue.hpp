@@ -5,6 +5,8 @@
 #include <string>
 #include <type_traits>
 
+#include "chardiff/model/model.hpp"
+#include "chardiff/schedule/spacing.hpp"
 #include "chardiff/solver/ddim.hpp"
 #include "chardiff/solver/dpmpp.hpp"
 #include "chardiff/solver/euler_maruyama.hpp"
@@ -71,6 +73,20 @@ inline Names<SolverMaker> solver_names() {
 /// The solver of this name, with any settings changed: `make_solver("ddim", {{"eta", 0.5}})`.
 inline Solver make_solver(std::string_view name, const SolverSettings& settings = {}) {
   return solver_names().parse(name)(settings);
+}
+
+/// The name that makes this solver, or else its own with its settings.
+inline std::string name_of(const Solver& solver) {
+  for (const auto& [name, make] : solver_names().entries) {
+    if (make({}) == solver) return std::string(name);
+  }
+  return text(solver);
+}
+
+/// What runs when no solver and no grid is named.
+inline Sampler default_sampler(const ModelOptions& model, int steps = GridOptions{}.steps) {
+  const Grid grid = make_grid(model.schedule, {.steps = steps});
+  return {UniPc{}, model.integer_time ? grid.snapped() : grid};
 }
 
 }  // namespace chardiff

@@ -4,17 +4,22 @@ import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 
-from .. import _calibration
+from .. import _calibration, _core
 from .._arrays import whole
 from .._core import Error, Query
 from .._model import Model
 from .._sketch import Sketch
 from .._stored import Reporter
+from . import _identity
 from ._config import clipped_as, read_config, timesteps
 from ._scheduler import CalibratedScheduler
+
+# The long runs of calibrations that did not finish, for the next try.
+_MEMORIES: "WeakKeyDictionary[torch.nn.Module, _core._Memory]" = WeakKeyDictionary()
 
 
 def calibrate(
@@ -86,8 +91,9 @@ def calibrate(
         if inputs and not condition:
             raise Error("condition must not be empty when the UNet has inputs")
         model = model._derive(lambda native: native.with_condition(condition))
+    memory = _MEMORIES.setdefault(unet, _core.float32.Memory())
     calibration = _calibration.calibrate(
-        clipped_as(config, model),
+        clipped_as(config, model)._derive(lambda native: native, memory),
         sketch,
         steps=steps,
         solver=sampler.solver if sampler else None,
@@ -99,6 +105,7 @@ def calibrate(
         start=False,
         progress=progress,
     )
+    calibration._native.notes = _identity.describe(unet, guidance_scale)
     return CalibratedScheduler(calibration, scheduler)
 
 

@@ -18,6 +18,7 @@ from .._arrays import FLOAT32, FilePath, Floats
 from .._calibration import Calibration
 from .._core import Error
 from .._model import Model
+from . import _identity
 from ._config import clipped_as, read_config, timesteps
 
 Generators = torch.Generator | list[torch.Generator] | None
@@ -41,7 +42,7 @@ class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
         notice = "the calibration is lost unless the CalibratedScheduler is assigned to pipeline.scheduler"
         self.config = FrozenDict({**scheduler.config, "chardiff": notice})
         self._settings = read_config(scheduler)
-        calibration._native.require_model(self._model(torch.empty(0))._options)
+        calibration._native.require_options(self._model(torch.empty(0))._options)
 
         calls = calibration._native.sampler.calls()
         self.num_inference_steps = calibration.grid.steps
@@ -74,12 +75,14 @@ class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
         )
 
     def set_timesteps(self, num_inference_steps: int, device: str | torch.device | None = None) -> None:
-        """Begins a run. Refuses any other number of steps than the calibration's."""
+        """Begins a run. Refuses other steps, weights or guidance than the calibration's."""
         if num_inference_steps != self.num_inference_steps:
             raise Error(
                 f"the calibration is for num_inference_steps={self.num_inference_steps}, "
                 f"not {num_inference_steps}"
             )
+        pipeline, arguments = _identity.calling_pipeline(self)
+        _identity.require_same(self.calibration._native.notes, pipeline, arguments)
         self.timesteps = self._times.to(device, copy=True)
         self._call = 0
         self._exchange = _Exchange()
@@ -103,7 +106,8 @@ class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
     ) -> Any:
         """The next state, on the device and in the dtype of `sample`. The CPU computes it in float32."""
         self._require_next(timestep)
-        if eta not in (0, self.calibration.solver.settings.get("eta")) or use_clipped_model_output:
+        named = self.calibration._native.replaced or self.calibration._native.sampler
+        if eta not in (0, named.solver.settings.get("eta")) or use_clipped_model_output:
             raise Error("eta and use_clipped_model_output cannot change the calibration's solver")
         x = _arrays.as_floats(sample, "the sample", FLOAT32).copy()
         if self._call < self._lead_in:

@@ -20,15 +20,14 @@ std::optional<std::string> wanted(const io::Format& format, const std::string& n
   return std::filesystem::exists(path) ? std::nullopt : std::optional(path);
 }
 
-void store(const std::string& kind, Sketch<float> sketch) {
+void store(const std::string& kind, const Sketch<float>& sketch) {
   const auto path = wanted(io::sketch_format(), kind + "-sketch.safetensors");
   if (!path) return;
-  // A few rows show the layout as well as many.
-  sketch.held_out.conservativeResize(32, Eigen::NoChange);
-  sketch.frequencies.conservativeResize(16, Eigen::NoChange);
-  sketch.chf.conservativeResize(16);
   io::write_sketch(*path, sketch);
-  io::write_npy(wanted(io::sketch_format(), kind + "-readings.npy").value_or(""), formats::readings(sketch));
+  io::write_npy(wanted(io::sketch_format(), kind + "-readings.npy").value_or(""),
+                formats::readings(sketch, formats::start(sketch.shape.dimension())));
+  io::write_npy(wanted(io::sketch_format(), kind + "-profile.npy").value_or(""),
+                formats::profile_readings(sketch));
 }
 
 void store(const std::string& kind, const Model<float>& model, const Calibration<float>& calibration) {
@@ -40,7 +39,7 @@ void store(const std::string& kind, const Model<float>& model, const Calibration
                 sample(model, calibration, {.start = start}).samples);
 }
 
-/// A sketch of noisy discs, cut down to one frame of each kind and one sweep of texture.
+/// A sketch of noisy discs, cut down to one sweep of texture.
 Sketch<float> image_sketch() {
   const Batch<float> noise = Noise{3}.batch<float>(1024, 64);
   const Batch<float> discs = Batch<float>::NullaryExpr(1024, 64, [&](Index i, Index j) {
@@ -50,7 +49,6 @@ Sketch<float> image_sketch() {
     return static_cast<float>(std::tanh(3 + noise(i, 0) - radius) + 0.1 * noise(i, j));
   });
   Sketch<float> sketch = make_sketch(discs, {1, 8, 8});
-  sketch.slices = {sketch.slices[1], sketch.slices[2], sketch.slices.end()[-2], sketch.slices.back()};
   sketch.texture.resize(1);
   return sketch;
 }

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+/// Whether no setting came out worse than the better plain sampler.
+bool sweep(std::size_t settings);
+
+void ablate_mixtures();
+void ablate_images(const std::string& train, const std::string& test);

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+
+#include "chardiff/core/fingerprint.hpp"
+#include "chardiff/core/moments.hpp"
+#include "chardiff/core/noise.hpp"
+#include "chardiff/core/tuning.hpp"
+#include "chardiff/model/model.hpp"
+
+namespace chardiff {
+
+/// A model's answers to a fixed probe, by which one that has no id is known again.
+struct Signature {
+  Level level{};      ///< Of the probe. Its sigma / alpha is about the data's spread.
+  double centre = 0;  ///< The data's mean value.
+  /// A row for each probe: the estimate of x0 along a few random directions, too few to hold a sample.
+  Batch<double> answers{};
+
+  template <class Scalar>
+  static Signature of(const Model<Scalar>& model, const Level& level, double centre, Index sample = 0) {
+    constexpr Index directions = 16;
+    const Index dimension = model.dimension();
+    const Index probes = std::clamp<Index>(64 / dimension, 2, 16);
+    Batch<Scalar> x = Noise{0, Purpose::choice, 7}.batch<Scalar>(probes, dimension);
+    Signature signature{level, centre, Batch<double>(probes, directions)};
+    for (Index i = 0; i < probes; ++i) {
+      for (Scalar& value : x.row(i))
+        value = static_cast<Scalar>(level.alpha * centre + std::sqrt(2) * level.sigma * value);
+      // One at a time, so that all are under one condition, and no label is needed that the run does not
+      // need.
+      const Batch<Scalar> clean = model.denoise(ConstView<Scalar>(x).slice(i, 1), {level, sample});
+      for (Index k = 0; k < directions; ++k) {
+        const Batch<Scalar> direction = Noise{0, Purpose::choice, 8}.batch<Scalar>(1, dimension, k);
+        signature.answers(i, k) =
+            detail::dot(clean.data(), direction.data(), dimension) / std::sqrt(dimension);
+      }
+    }
+    return signature;
+  }
+
+  [[nodiscard]] std::string key() const {
+    return Fingerprint().add(bytes_of(answers.data(), answers.size())).hex();
+  }
+
+  /// Fails unless the model answers alike, or with `shifted` alike but for a constant. A model is asked once.
+  template <class Scalar>
+  void require_match(const Model<Scalar>& model, bool shifted, Index sample) const {
+    if (model.memory().matched(key())) return;
+    Batch<double> gaps = of(model, level, centre, sample).answers;
+    require_size(answers, gaps.rows(), gaps.cols(), "the calibration's signature");
+    detail::add_multiple(gaps.data(), -1.0, answers.data(), gaps.size());
+    if (shifted) gaps = detail::centred<double>(gaps, detail::column_means<double>(gaps));
+    const double gap = std::sqrt(detail::mean_products<double>(gaps, gaps).mean()) / level.ratio();
+    require(
+        gap <= detail::tuning::other_model,
+        "the calibration is for another model: this one's answers differ by ", std::round(100 * gap),
+        "% of the data's spread. If only the prompt is new, calibrate on several, or declare `conditions`");
+    model.memory().note_match(key());
+  }
+};
+
+}  // namespace chardiff

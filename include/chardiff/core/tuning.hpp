@@ -1,0 +1,86 @@
+#pragma once
+
+#include "chardiff/core/batch.hpp"
+
+// The numbers in calibration that were chosen by trial. Those that a file's meaning depends on, sizes that
+// bound memory or time, the first guesses of a search and guards against rounding stay beside their code.
+namespace chardiff::detail::tuning {
+
+// The long runs.
+
+/// Their calls. With fewer, their own error shows in a fit of five steps.
+inline constexpr int long_steps = 24;
+/// And for each step of a longer fit, which is worth about twice its steps.
+inline constexpr double long_per_step = 2.4;
+/// The share of their levels that cover the high noise, where an exact model would need few but a network
+/// strays.
+inline constexpr double high_share = 0.35;
+/// With fewer conditions, the coarse layout that a fit learnt would be theirs, and would harm any other.
+inline constexpr Index many_conditions = 64;
+
+// The fitted solver.
+
+/// Octaves are joined until a band has this many values over all runs, forty for each weight, against
+/// overfitting.
+inline constexpr double band_values = 200;
+/// The forecast is coarse as high as the second level, so that is also tried at this share of its height.
+inline constexpr double second_level = 0.7;
+/// It sees no grain, and so stops too soon. The last level is tried at this share, and those before it
+/// follow.
+inline constexpr double last_level = 0.55;
+/// A step of refinement moves a weight by this share of the error that it could explain. Higher rates gained
+/// nothing.
+inline constexpr double rate = 0.04;
+
+// The judge.
+
+/// A squared distance can reach this many times its average by chance, even in one or two dimensions.
+inline constexpr double doubt = 5;
+/// A candidate displaces a preferred one only with less than this share of its error.
+inline constexpr double clear_gain = 0.9;
+/// A sample is off if the model would move it this many times as far as any of its own.
+inline constexpr double stray = 1.25;
+/// Short samples are probed at this share of the spread too, which is about the width of a broad mode.
+inline constexpr double wide_probe = 0.1;
+/// Against long runs, faults fainter than this share of the spread are not counted: a network sees any grain.
+inline constexpr double faint = 0.01;
+/// And a sample is off too if it ends this share of the spread from its long run, which is another picture.
+inline constexpr double astray = 0.5;
+/// This share of samples may be just off. Far off, they may be only if as many of a plain sampler's are.
+inline constexpr double rare = 0.003;
+/// In ranking, that share off counts as much as a distance at its chance level. So does this error in how far
+/// the model moves a typical sample, which is about that of the modes' widths.
+inline constexpr double pull_unit = 0.05;
+/// Data is refused if it lies further than this from the model's samples, as a share of their spread, and
+/// they also lie off it. Weak models come to under half of that, and two swapped columns in 32 to more.
+inline constexpr double foreign = 0.2;
+/// Or if the values of one reach this share of their range beyond the other's. [-1, 1] against [0, 1] comes
+/// to 1.
+inline constexpr double overhang = 0.75;
+/// Answers that differ by this share of the data's spread are another model's. bfloat16 stays under it.
+inline constexpr double other_model = 0.05;
+
+// The sketch and the maps.
+
+/// Rows for each cell of the clusters. Cells of fewer cannot find their own axes, and of more blur modes.
+inline constexpr Index cell_rows = 128;
+/// A map scales a slice by at most this factor either way, so that it neither folds samples nor magnifies
+/// rounding.
+inline constexpr double most_scale = 10;
+/// A direction with under this share of the largest variance is thin, and no random slice may cross it.
+inline constexpr double thin = 1e-3;
+/// Rows for each region of texture, which fill its histograms.
+inline constexpr Index region_rows = 384;
+/// Overlapping patches disagree and are averaged, which weakens their moves. This makes up for it.
+inline constexpr double overshoot = 1.5;
+/// The clusters stand in for the model while their error in denoising is within this factor of its own.
+inline constexpr double start_tolerance = 1.15;
+/// The lowest start, over the data's spread, so that the model still decides what is drawn.
+inline constexpr double lowest_start = 0.5;
+/// Where a stochastic run from the clusters stops, over the spread. Maps restore the rest better than steps.
+inline constexpr double early_end = 0.4;
+/// That run renews its noise once over for this many steps, up to twice. With less, more steps gain no
+/// texture.
+inline constexpr double steps_per_renewal = 5;
+
+}  // namespace chardiff::detail::tuning
