@@ -175,11 +175,13 @@ class References {
     const Batch<Scalar> x = samples(batch);
     const Profile<Scalar> own = profile_like(data, sketch->shape, x);
     const Profile<Scalar>& narrower = own.spread() < data.spread() ? own : data;
-    miss = std::sqrt(std::max(
-        0.0, own.squared_w2(data) - tuning::doubt * (own.w2_chance(own.count) + data.w2_chance(data.count))));
-    if (miss == 0 && own.count > data.count &&
-        own.chf_distance(data) < tuning::doubt * data.chf_chance(own.count))
-      stand_in_ = own;
+    // A small sketch may lack a rare mode, and then knows too little of its own error.
+    const double chance =
+        own.w2_chance(own.count) + std::max(data.w2_chance(data.count), own.w2_chance(data.count));
+    miss = std::sqrt(std::max(0.0, own.squared_w2(data) - tuning::doubt * chance));
+    const double times_chance =
+        std::max(own.squared_w2(data) / chance, own.chf_distance(data) / data.chf_chance(own.count));
+    if (own.count > data.count && times_chance < 2 * tuning::doubt) stand_in_ = own;
     const double share = miss / narrower.spread();
     if (!options.validate || !(share > tuning::foreign)) return;
     const auto [low, high] = value_range<Scalar>(x);
