@@ -4,7 +4,7 @@ project(chardiff VERSION 0.1.0 LANGUAGES CXX
 
 include(GNUInstallDirs)
 
-option(CHARDIFF_NATIVE "Compile code that uses chardiff for this machine's vector instructions" ON)
+option(CHARDIFF_NATIVE "Compile all code that links chardiff for this machine's vector instructions alone" OFF)
 option(CHARDIFF_EXAMPLES "Build the chardiff command and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(CHARDIFF_TESTS "Build the tests" OFF)
 option(CHARDIFF_BENCHMARKS "Build the benchmarks" OFF)
@@ -23,11 +23,17 @@ target_include_directories(chardiff INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE
                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(chardiff INTERFACE Eigen3::Eigen chardiff::vectors)
 include(cmake/components.cmake)
+if(NOT CHARDIFF_XSIMD_INCLUDE)
+  message(FATAL_ERROR "chardiff needs xsimd. On Debian or Ubuntu: apt-get install libxsimd-dev")
+endif()
 
 if(CHARDIFF_INSTALL)
   include(cmake/install.cmake)
 endif()
-include(cmake/programs.cmake)
+if(CHARDIFF_EXAMPLES OR CHARDIFF_TESTS OR CHARDIFF_BENCHMARKS)
+  include(cmake/levels.cmake)
+  include(cmake/programs.cmake)
+endif()
 if(CHARDIFF_EXAMPLES)
   add_subdirectory(examples)
 endif()

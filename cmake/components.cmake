@@ -20,23 +20,22 @@ function(chardiff_component name)
   endif()
 endfunction()
 
-# Threads and vector instructions, for the targets that link chardiff and no others.
+# Debian's package file for xsimd links a library that does not exist, so only its headers are looked for.
+find_path(CHARDIFF_XSIMD_INCLUDE xsimd/xsimd.hpp)
+if(NOT CHARDIFF_XSIMD_INCLUDE)
+  return()
+endif()
+
+# Threads, and vector instructions if they are asked for, for the targets that link chardiff and no others.
 if(NOT TARGET chardiff::vectors)
   add_library(chardiff::vectors INTERFACE IMPORTED GLOBAL)
-  # Debian's package file for xsimd links a library that does not exist, so only its headers are looked for.
-  find_path(CHARDIFF_XSIMD_INCLUDE xsimd/xsimd.hpp REQUIRED)
   target_include_directories(chardiff::vectors INTERFACE ${CHARDIFF_XSIMD_INCLUDE})
   find_package(OpenMP QUIET COMPONENTS CXX)
   if(OpenMP_CXX_FOUND)
     target_link_libraries(chardiff::vectors INTERFACE OpenMP::OpenMP_CXX)
   endif()
-  if((CHARDIFF_NATIVE OR NOT DEFINED CHARDIFF_NATIVE) AND NOT CMAKE_CROSSCOMPILING
-     AND NOT CMAKE_CXX_FLAGS MATCHES "-march|-mcpu")
-    include(CheckCXXCompilerFlag)
-    check_cxx_compiler_flag(-march=native CHARDIFF_HAS_MARCH_NATIVE)
-    if(CHARDIFF_HAS_MARCH_NATIVE)
-      target_compile_options(chardiff::vectors INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-march=native>)
-    endif()
+  if(CHARDIFF_NATIVE)
+    target_compile_options(chardiff::vectors INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-march=native>)
   endif()
 endif()
 
@@ -71,6 +70,5 @@ chardiff_component(onnx NEEDS CHARDIFF_ONNX_INCLUDE CHARDIFF_ONNX_LIBRARY CHARDI
   LINK "-L\"${chardiff_onnx_folder}\"" -lonnxruntime "-Wl,-rpath,\"${chardiff_onnx_folder}\""
   DEFINE CHARDIFF_WITH_ONNX)
 
-set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
 chardiff_component(mpi NEEDS MPI_CXX_FOUND LINK MPI::MPI_CXX DEFINE CHARDIFF_WITH_MPI)

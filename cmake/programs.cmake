@@ -1,15 +1,15 @@
-# chardiff_program(NAME SOURCES file... LINK target... [OPTIONAL target...])
-# One of this project's own programs, with its warnings. OPTIONAL targets are linked where they exist.
-function(chardiff_program name)
-  cmake_parse_arguments(PARSE_ARGV 1 the "" "" "SOURCES;LINK;OPTIONAL")
-  add_executable(${name} ${the_SOURCES})
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-march=native CHARDIFF_HAS_MARCH_NATIVE)
+
+# chardiff_own(TARGET LINK target... [OPTIONAL target...])
+# Gives one of this project's own targets its warnings. OPTIONAL targets are linked where they exist.
+function(chardiff_own name)
+  cmake_parse_arguments(PARSE_ARGV 1 the "" "" "LINK;OPTIONAL")
   target_link_libraries(${name} PRIVATE ${the_LINK})
   foreach(target IN LISTS the_OPTIONAL)
     target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:${target}>)
   endforeach()
-  target_compile_definitions(${name} PRIVATE CHARDIFF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin CXX_EXTENSIONS OFF
-                                           CXX_SCAN_FOR_MODULES OFF)
+  set_target_properties(${name} PROPERTIES CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF)
   # A program's files share their template instances, so together they compile several times faster.
   if(NOT DEFINED CMAKE_UNITY_BUILD)
     set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
@@ -17,4 +17,17 @@ function(chardiff_program name)
   # GCC 12 reports its own AVX-512 headers as uninitialised, and Eigen's unused wide loads as out of bounds.
   target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-Wall -Wextra -Wpedantic>
                                          $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized -Wno-array-bounds>)
+endfunction()
+
+# chardiff_program(NAME SOURCES file... LINK target... [OPTIONAL target...])
+# A test, an example or a benchmark. None is installed, so it is built for this machine.
+function(chardiff_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 the "" "" "SOURCES;LINK;OPTIONAL")
+  add_executable(${name} ${the_SOURCES})
+  chardiff_own(${name} LINK ${the_LINK} OPTIONAL ${the_OPTIONAL})
+  target_compile_definitions(${name} PRIVATE CHARDIFF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  if(CHARDIFF_HAS_MARCH_NATIVE AND NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "-march|-mcpu")
+    target_compile_options(${name} PRIVATE -march=native)
+  endif()
 endfunction()

@@ -17,17 +17,34 @@ require("${CHARDIFF_XSIMD_INCLUDE}" "xsimd" libxsimd-dev)
 find_package(OpenMP QUIET COMPONENTS CXX)
 require("${OpenMP_CXX_FOUND}" "a compiler with OpenMP" "g++ (or, for Clang, libomp-dev)")
 
+# MKL, which NumPy may have loaded, has stubs with FFTW's names. So the module holds a private copy of FFTW.
+foreach(library fftw3 fftw3f fftw3_threads fftw3f_threads)
+  find_library(CHARDIFF_${library} NAMES lib${library}.a ${library})
+endforeach()
+
 add_subdirectory(.. chardiff)
+include(../cmake/levels.cmake)
 get_directory_property(io_found DIRECTORY .. DEFINITION chardiff_io_FOUND)
 require("${io_found}" "RapidJSON" rapidjson-dev)
 get_directory_property(fft_found DIRECTORY .. DEFINITION chardiff_fft_FOUND)
 require("${fft_found}" "FFTW in single and double precision, with threads" libfftw3-dev)
 
-# The level at which the rest of the project is tested and measured. NOMINSIZE keeps nanobind's -Os out.
+# The level at which the rest of the project is tested and measured.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 find_package(nanobind CONFIG REQUIRED)
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS src/float32.cpp src/float64.cpp src/module.cpp)
-target_link_libraries(_core PRIVATE chardiff::fft chardiff::io)
-set_target_properties(_core PROPERTIES CXX_EXTENSIONS OFF)
+# The module is empty. Python finds its entry point in the library that it depends on.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${PROJECT_BINARY_DIR}/empty.cpp)
+chardiff_levelled_library(chardiff-python ${PROJECT_BINARY_DIR}/lib chardiff/lib levels
+                          src/float32.cpp src/float64.cpp src/module.cpp)
+foreach(target IN LISTS levels)
+  target_link_libraries(${target} PRIVATE chardiff::fft chardiff::io nanobind-static)
+  if(NOT APPLE)
+    target_link_options(${target} PRIVATE "LINKER:--exclude-libs,ALL" "LINKER:--gc-sections" "LINKER:-s")
+  endif()
+endforeach()
+target_link_options(_core PRIVATE $<$<NOT:$<PLATFORM_ID:Darwin>>:LINKER:--no-as-needed>)
+target_link_libraries(_core PRIVATE chardiff-python)
+chardiff_search_beside(_core lib)
 install(TARGETS _core LIBRARY DESTINATION chardiff)

@@ -6,5 +6,7 @@
 /// Whether no setting came out worse than the better plain sampler.
 bool sweep(std::size_t settings);
 
+void sweep_guide();
+
 void ablate_mixtures();
 void ablate_images(const std::string& train, const std::string& test);

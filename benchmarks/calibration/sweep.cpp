@@ -14,7 +14,9 @@ bool sweep(std::size_t settings) {
   int harmed = 0;
   for (std::uint32_t seed = 2000; seed < 2000 + settings; ++seed) {
     const Case setting(seed);
-    const Outcome outcome = run(setting, setting.target.shape.dimension() > 24 ? 4096 : 16384);
+    const Outcome outcome =
+        within([&] { return run(setting, setting.target.shape.dimension() > 24 ? 4096 : 16384); }, seed, ", ",
+               setting.name);
     const bool worse = outcome.w2_ratio() > 1.05 || outcome.per_sample_ratio() > 1.05;
     harmed += worse ? 1 : 0;
     if (worse || outcome.precision_ratio() > 1.05) {

@@ -35,18 +35,9 @@ Shape array_shape(const NpyReader& file) {
   return shape;
 }
 
-/// Labels, masks and matrices are not pixels, so uint8 keeps its own values.
-template <class Scalar>
-Batch<Scalar> read_numbers(NpyReader& file) {
-  Batch<Scalar> values = file.read<Scalar>();
-  const bool bytes = file.element_type().kind == 'u' && file.element_type().bytes == 1;
-  if (bytes) values = ((values.array() + 1) * Scalar(127.5)).round();
-  return values;
-}
-
 chardiff::Dense<float> read_matrix(const std::string& path, const chardiff::Model<float>& model) {
   NpyReader file(path);
-  Batch<float> matrix = read_numbers<float>(file);
+  Batch<float> matrix = file.numbers<float>(0, file.count());
   if (matrix.cols() == 1 && matrix.rows() == model.dimension()) matrix.resize(1, model.dimension());
   require(matrix.cols() == model.dimension(), "the operator ", path, " has shape ", array_shape(file),
           ", but the model's samples have shape ", model.options().shape, "; it needs shape (m, ",
@@ -86,7 +77,7 @@ chardiff::Observation<float> make_observation(const chardiff::Model<float>& mode
   const auto with = [&](const auto& map) { return read_observation(map, options, conditions); };
   if (kind == "mask:") {
     NpyReader file(argument);
-    return with(chardiff::Mask<float>(shape, read_numbers<float>(file)));
+    return with(chardiff::Mask<float>(shape, file.numbers<float>(0, file.count())));
   }
   if (kind != "blur:" && kind != "downsample:") {
     require(std::filesystem::exists(given), "--operator ", given,
@@ -112,7 +103,7 @@ std::vector<chardiff::onnx::Input> read_inputs(const std::vector<std::string>& w
       inputs.push_back({word.substr(0, split), Batch<double>::Constant(1, 1, *number)});
     } else {
       NpyReader file(value);
-      inputs.push_back({word.substr(0, split), read_numbers<double>(file), file.shape(), cycle});
+      inputs.push_back({word.substr(0, split), file.numbers<double>(0, file.count()), file.shape(), cycle});
     }
   }
   return inputs;

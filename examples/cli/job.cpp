@@ -8,6 +8,8 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "chardiff/core/simd.hpp"
+
 #ifdef CHARDIFF_WITH_MPI
 #include "chardiff/mpi/team.hpp"
 #endif
@@ -57,7 +59,20 @@ void clear_progress() {
 
 }  // namespace
 
-Job::Job(bool json) : json_(json), team_(join()) {}
+Job::Job(bool json, const std::vector<std::string>& arguments) : json_(json), team_(join()) {
+  if (team_.size == 1) return;
+  chardiff::Fingerprint all;
+  for (const std::string& word : arguments) all.add({word.c_str(), word.size() + 1});
+  const auto own = static_cast<double>(
+      std::stoull(all.add(std::filesystem::current_path().native()).hex(), nullptr, 16) >> 12);
+  chardiff::require(team_.total(team_.agreed(own) != own) == 0,
+                    "the MPI ranks were given different arguments or folders, but they share one job; start "
+                    "separate jobs without mpirun");
+  // Ranks decide for themselves what to do next, and must round alike to decide alike.
+  constexpr auto width = static_cast<double>(chardiff::detail::lanes<float>);
+  chardiff::require(team_.total(team_.agreed(width) != width) == 0,
+                    "the MPI ranks' processors have vectors of different widths; use one kind");
+}
 
 void Job::progress(std::string_view stage, double share) {
   // A log gets a line now and then, and a quick run none, so that an error stands alone.

@@ -18,7 +18,8 @@ namespace cli {
 /// standard output. Under mpirun only the first rank prints and writes files.
 class Job {
  public:
-  explicit Job(bool json);
+  /// Fails if the ranks were not all given these arguments.
+  Job(bool json, const std::vector<std::string>& arguments);
 
   [[nodiscard]] const chardiff::Team& team() const { return team_; }
   [[nodiscard]] bool leads() const { return team_.rank == 0; }

@@ -9,6 +9,7 @@
 #include "chardiff/sample.hpp"
 #include "chardiff/schedule/spacing.hpp"
 #include "chardiff/solver/catalogue.hpp"
+#include "chardiff/solver/defaults.hpp"
 
 namespace cli {
 
@@ -89,13 +90,14 @@ chardiff::Sampler make_sampler(const LoadedModel& loaded, const RunOptions& opti
     if (options.names_grid()) sampler.grid = grid();
     return fit_to(loaded.model, sampler);
   }
-  if (loaded.conditions.observed && !options.solver && !options.eta) {
-    return fit_to(loaded.model, {chardiff::posterior_solver(), grid()});
-  }
   chardiff::SolverSettings settings;
   if (options.eta) settings["eta"] = *options.eta;
-  const char* fallback = options.eta ? "dpmpp-2m" : "unipc-2";
-  return fit_to(loaded.model, {chardiff::make_solver(options.solver.value_or(fallback), settings), grid()});
+  const chardiff::Solver solver = options.solver || options.eta
+                                      ? chardiff::make_solver(options.solver.value_or("dpmpp-2m"), settings)
+                                  : loaded.conditions.observed ? chardiff::posterior_solver()
+                                                               : chardiff::default_solver();
+  return options.names_grid() ? fit_to(loaded.model, {solver, grid()})
+                              : default_sampler(loaded.model.options(), steps, solver);
 }
 
 }  // namespace cli

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-// What the command line says, as plain values. Only main.cpp knows how it is parsed.
+// What the command line says, as plain values. Only arguments.cpp knows how it is parsed.
 namespace cli {
 
 struct CommonOptions {

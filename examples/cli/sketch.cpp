@@ -9,7 +9,7 @@ void sketch(Job& job, const CommonOptions& common, const SketchOptions& options)
   job.require_writable(options.out, {options.data});
   chardiff::Source<float> source = chardiff::io::npy_source<float>(options.data);
   if (!options.shape.empty()) {
-    const auto shape = chardiff::io::channels_first({options.shape.begin(), options.shape.end()});
+    const auto shape = chardiff::channels_first({options.shape.begin(), options.shape.end()});
     chardiff::require(shape.admits(source.shape), options.data, " holds samples of shape ", source.shape,
                       ", not ", shape);
     source.shape = shape;

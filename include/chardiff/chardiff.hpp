@@ -21,3 +21,4 @@
 #include "chardiff/sample.hpp"
 #include "chardiff/schedule/spacing.hpp"
 #include "chardiff/solver/catalogue.hpp"
+#include "chardiff/solver/defaults.hpp"

@@ -6,7 +6,6 @@ import math
 import operator
 import os
 import sys
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -72,6 +71,8 @@ def as_array(value: Any, what: str) -> NDArray[Any]:
         array = np.asarray(value)
     except ValueError as error:
         raise Error(f"{what} is not a rectangular array: {error}") from None
+    if array.dtype.name == "bfloat16":  # Of ml_dtypes, as JAX and TensorFlow give.
+        array = array.astype(FLOAT32)
     if array.dtype.kind not in "biufc":
         found = type(value).__name__ if array.ndim == 0 else f"an array of {array.dtype}"
         raise Error(f"{what} must be an array of numbers, got {found}")
@@ -88,6 +89,47 @@ def as_floats(value: ArrayLike, what: str, dtype: Precision | None = None) -> Fl
     return np.require(array, dtype, ["C", "A"])
 
 
+def as_samples(value: Any, what: str, dtype: Precision | None = None, axes: int = 3) -> Floats:
+    """The same for samples, which may be pixels, or a list of samples, of batches or of PIL images."""
+    if isinstance(value, list | tuple) and value and not isinstance(value[0], list | tuple | int | float):
+        if _is_image(value[0]):
+            grey = all(image.mode[0] in "1L" for image in value)
+            value = [_from_image(image, "L" if grey else "RGB") for image in value]
+        value = _joined([as_array(item, what) for item in value], what, axes)
+    array = as_array(value, what)
+    if array.dtype != np.uint8:
+        return as_floats(array, what, dtype)
+    pixels = np.array(array, FLOAT32, order="C")
+    _core.scale_pixels(pixels.reshape(1, -1))
+    return as_floats(pixels, what, dtype)
+
+
+def _is_image(value: object) -> bool:
+    module = sys.modules.get("PIL.Image")
+    return module is not None and isinstance(value, module.Image)
+
+
+def _from_image(image: Any, mode: str) -> NDArray[Any]:
+    if image.mode[0] in "IF":
+        raise Error(f"an image of mode {image.mode} has no usual range; give an array on the model's scale")
+    return np.atleast_3d(np.asarray(image.convert(mode))).transpose(2, 0, 1)
+
+
+def _joined(parts: list[NDArray[Any]], what: str, axes: int) -> NDArray[Any]:
+    """Arrays of more axes than a sample has are batches, and so are those that differ only in length."""
+    first = parts[0]
+    for index, part in enumerate(parts):
+        if part.shape[1:] != first.shape[1:] or (part.dtype == np.uint8) != (first.dtype == np.uint8):
+            raise Error(
+                f"{what} is not a rectangular array: item {index} is {part.dtype} of shape {part.shape}, "
+                f"and item 0 {first.dtype} of shape {first.shape}"
+            )
+    batches = first.ndim > axes or (first.ndim > 1 and any(len(part) != len(first) for part in parts))
+    if not batches and any(part.shape != first.shape for part in parts):
+        raise Error(f"{what} is not a rectangular array: its rows have different lengths")
+    return np.concatenate(parts) if batches else np.stack(parts)
+
+
 def rows(array: Floats, what: str) -> Floats:
     """A view with one sample in each row."""
     if array.ndim < 2:
@@ -98,19 +140,17 @@ def rows(array: Floats, what: str) -> Floats:
 def rows_of_shape(array: Floats, shape: Shape, what: str) -> Floats:
     """The same for samples that must have this shape, or be its flattening."""
     flat = rows(array, what)
-    if flat.shape[1] != math.prod(shape) or not _same_axes(array.shape[1:], shape):
-        raise Error(f"{what} has shape {array.shape}, expected {(len(array), *shape)}")
+    if flat.shape[1] != math.prod(shape) or (
+        array.shape[1:] != shape and not _core.admits(shape, array.shape[1:])
+    ):
+        cause = _core.likely_cause(array.shape[1:], shape)
+        raise Error(f"{what} has shape {array.shape}, expected {(len(array), *shape)}{cause}")
     return flat
-
-
-def _same_axes(first: Sequence[int], second: Sequence[int]) -> bool:
-    first, second = ([side for side in shape if side != 1] for shape in (first, second))
-    return min(len(first), len(second)) < 2 or first == second
 
 
 def pair(first: ArrayLike, second: ArrayLike, names: tuple[str, str]) -> tuple[Floats, Floats]:
     """Two sets of rows of one shape, in the wider of their precisions."""
-    a, b = as_floats(first, names[0]), as_floats(second, names[1])
+    a, b = as_samples(first, names[0]), as_samples(second, names[1])
     dtype = precision(np.promote_types(a.dtype, b.dtype))
     return rows(a.astype(dtype, copy=False), names[0]), rows_of_shape(
         b.astype(dtype, copy=False), a.shape[1:], names[1]

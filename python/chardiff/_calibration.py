@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import copyreg
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from . import _arrays
+from . import _arrays, _core
 from ._arrays import FilePath, Precision, Shape
 from ._core import Grid, Solver, Validation
 from ._model import Model, require_model
@@ -68,6 +70,19 @@ class Calibration(Stored["_Calibration"]):
         self._as(x.dtype).apply(
             _arrays.rows_of_shape(x, self.shape, "x"), _arrays.whole(step, "step", bits=31)
         )
+
+
+def _named_solver(name: str, settings: dict[str, float]) -> Solver:
+    return Solver(name, **settings)
+
+
+def _reduce_solver(solver: Solver) -> tuple[Callable[..., Solver], tuple[Any, ...]]:
+    if solver.name != "fitted":
+        return _named_solver, (solver.name, solver.settings)
+    return getattr, (Calibration(_core.float32.holding(solver), _arrays.FLOAT32), "solver")
+
+
+copyreg.pickle(Solver, _reduce_solver)
 
 
 def calibrate(

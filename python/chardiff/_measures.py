@@ -1,6 +1,7 @@
 """Characteristic functions, and distances between sets of samples.
 
 Samples have shape (N, d) or (N, C, H, W). Two sets of different precisions are compared in the wider.
+uint8 is taken for pixels, and mapped to [-1, 1].
 """
 
 from typing import NamedTuple
@@ -8,7 +9,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._arrays import Floats, as_array, as_floats, engine, pair, rows, rows_of_shape, whole, whole_seed
+from ._arrays import (
+    Floats,
+    as_array,
+    as_floats,
+    as_samples,
+    engine,
+    pair,
+    rows,
+    rows_of_shape,
+    whole,
+    whole_seed,
+)
 from ._core import Error
 
 _SETS = ("the first set", "the second set")
@@ -47,7 +59,7 @@ def chf_distance(x: ArrayLike, u: ArrayLike, target: ArrayLike) -> float:
 
 def chf_distance_gradient(x: ArrayLike, u: ArrayLike, target: ArrayLike) -> Floats:
     """The gradient of `chf_distance` with respect to x, in the shape of x."""
-    x = as_floats(x, "x")
+    x = as_samples(x, "x")
     flat, u = _with_frequencies(x, u)
     return engine(x.dtype).chf_distance_gradient(flat, u, _target(target, len(u))).reshape(x.shape)
 
@@ -83,7 +95,7 @@ def two_sample_test(
 
 
 def _with_frequencies(x: ArrayLike, u: ArrayLike) -> tuple[Floats, Floats]:
-    x = as_floats(x, "x")
+    x = as_samples(x, "x")
     return rows(x, "x"), rows_of_shape(as_floats(u, "u", x.dtype), x.shape[1:], "u")
 
 

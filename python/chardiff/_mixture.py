@@ -35,6 +35,12 @@ class Mixture:
         self._exact = _core.float64.mixture(components)
         return self
 
+    def __getstate__(self) -> list[Component]:
+        return self._components
+
+    def __setstate__(self, components: list[Component]) -> None:
+        self._define(components)
+
     def model(self, schedule: Schedule | None = None, dtype: DTypeLike = np.float32) -> Model:
         """The exact denoiser, by default on DDPM's linear schedule. Its id is as in the command."""
         dtype = _arrays.precision(dtype)

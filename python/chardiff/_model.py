@@ -144,7 +144,9 @@ class Model:
         return self._derive(lambda model: model.classifier_free(unconditional._build(), scale, rescale))
 
     def _rows(self, x: ArrayLike, what: str) -> Floats:
-        return _arrays.rows_of_shape(_arrays.as_floats(x, what, self.dtype), self.shape, what)
+        return _arrays.rows_of_shape(
+            _arrays.as_samples(x, what, self.dtype, len(self.shape)), self.shape, what
+        )
 
     def _shaped(self, rows: Floats) -> Floats:
         return rows.reshape(len(rows), *self.shape)

@@ -1,10 +1,8 @@
 """Reads the arguments `steps`, `solver` and `grid`, which several functions share."""
 
 from ._arrays import whole
-from ._core import Error, Grid, Sampler, Solver
+from ._core import DEFAULT_STEPS, Error, Grid, Sampler, Solver, default_grid, default_solver
 from ._model import Model
-
-DEFAULT_STEPS = 20
 
 
 def as_solver(solver: Solver | str) -> Solver:
@@ -28,8 +26,8 @@ def as_grid(model: Model, steps: int, grid: Grid | str) -> Grid:
 def make_sampler(
     model: Model, steps: int | None, solver: Solver | str | None, grid: Grid | str | None
 ) -> Sampler:
-    """What is left out is as in the command."""
+    solver = default_solver() if solver is None else as_solver(solver)
+    steps = step_count(steps, grid)
     return Sampler(
-        as_solver("unipc-2" if solver is None else solver),
-        as_grid(model, step_count(steps, grid), "quadratic" if grid is None else grid),
+        solver, default_grid(model._options, solver, steps) if grid is None else as_grid(model, steps, grid)
     )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _arrays, _core
@@ -41,17 +40,14 @@ def sketch(
     """Sketches samples of shape (N, d) or (N, C, H, W), on the scale on which the model generates them.
 
     Args:
-        data: An array, or the path of a .npy file, which is then read in parts and in float32. In
-            either, uint8 is taken for pixels, and mapped to [-1, 1].
+        data: An array; a list of samples, of batches or of PIL images; or the path of a .npy file, which is
+            then read in parts and in float32. uint8 is taken for pixels, and mapped to [-1, 1].
         condition: What the data is conditioned on, in the words of the model's `condition`.
         progress: Told each stage and the share of it that is done.
     """
     seed = _arrays.whole_seed(seed)
     if isinstance(data, str | os.PathLike):
         return Sketch(_core.float32.sketch_file(data, condition, seed, progress), FLOAT32)
-    array = _arrays.as_array(data, "the data")
-    x = _arrays.as_floats(array, "the data")
-    if array.dtype == np.uint8:
-        x = x / np.float32(127.5) - 1
-    rows = _arrays.rows(x, "the data")
-    return Sketch(_arrays.engine(x.dtype).sketch_array(rows, x.shape[1:], condition, seed, progress), x.dtype)
+    x = _arrays.as_samples(data, "the data")
+    rows, shape = _arrays.rows(x, "the data"), _core.channels_first(x.shape[1:])
+    return Sketch(_arrays.engine(x.dtype).sketch_array(rows, shape, condition, seed, progress), x.dtype)

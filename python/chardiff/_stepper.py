@@ -26,6 +26,7 @@ class Stepper:
     Args:
         predicts: What the outputs passed to `advance` stand for.
         seed: Of the noise that a stochastic solver adds, with `first` the index of the first sample.
+            Without one, each run draws noise of its own.
         noise: Given a step, returns unit normal noise in the shape of x, in place of the seed's.
     """
 
@@ -35,12 +36,12 @@ class Stepper:
         grid: Grid,
         *,
         predicts: Prediction = "noise",
-        seed: int = 0,
+        seed: int | None = None,
         first: int = 0,
         noise: Callable[[int], ArrayLike] | None = None,
     ) -> None:
         sampler = Sampler(as_solver(solver), grid)
-        seed, first = _arrays.whole_seed(seed), _arrays.whole(first, "first")
+        seed, first = None if seed is None else _arrays.whole_seed(seed), _arrays.whole(first, "first")
 
         def make(dtype: Precision) -> _Stepper:
             def draw(step: int) -> Floats:

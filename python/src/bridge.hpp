@@ -88,9 +88,10 @@ void receive(const nb::object& result, View<Scalar> out, const char* what) {
 
 /// A Query that Python may keep.
 struct KeptQuery : Level {
-  Index first;
+  Index first = 0;
   std::vector<Index> conditions;
 
+  KeptQuery() = default;
   KeptQuery(const Query& query, Index rows, Index count) : Level(query), first(query.first) {
     for (Index i = 0; count > 0 && i < rows; ++i) conditions.push_back(query.condition(first + i) % count);
   }

@@ -112,6 +112,12 @@ void bind_calibration(nb::module_& module) {
           unlocked);
   module.def(
       "load_calibration", [](const io::Path& path) { return io::read_calibration<Scalar>(path); }, unlocked);
+  // A calibration's file is the one form in which a fitted table is stored.
+  module.def("holding", [](const Solver& solver) {
+    require(solver.table() != nullptr, "only a fitted solver has a table");
+    const FittedTable& table = *solver.table();
+    return Self{{{table.bands->layout().volume.dimension()}}, {solver, {Schedule::ve(), table.levels}}};
+  });
   module.def("calibrate", &fit<Scalar>, any, or_none, any, or_none, or_none, any, any, any, any, any, any,
              any, or_none);
 }

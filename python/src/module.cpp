@@ -4,9 +4,13 @@
 
 #include "bridge.hpp"
 #include "chardiff/calibrate/calibration.hpp"
+#include "chardiff/condition/values.hpp"
+#include "chardiff/core/samples.hpp"
 #include "chardiff/guide/gradient.hpp"
 #include "chardiff/io/diffusers.hpp"
 #include "chardiff/io/mixture.hpp"
+#include "chardiff/solver/defaults.hpp"
+#include "state.hpp"
 
 namespace chardiff::python {
 namespace {
@@ -19,7 +23,11 @@ Limits limits(const std::optional<Clipping>& clipping) {
 }
 
 void bind_levels(nb::module_& module) {
-  nb::class_<Level>(module, "Level", "A noise level: the state there is x = alpha x0 + sigma noise.")
+  bind_names(module, "Process", process_names());
+  bind_names(module, "Betas", betas_names());
+  with_state(
+      nb::class_<Level>(module, "Level", "A noise level: the state there is x = alpha x0 + sigma noise."),
+      &Level::alpha, &Level::sigma, &Level::time)
       .def_ro("alpha", &Level::alpha)
       .def_ro("sigma", &Level::sigma)
       .def_ro("time", &Level::time, "The model's timestep.")
@@ -28,11 +36,14 @@ void bind_levels(nb::module_& module) {
       .def("__repr__", [](const Level& level) {
         return text("Level(alpha=", level.alpha, ", sigma=", level.sigma, ", time=", level.time, ")");
       });
-  nb::class_<KeptQuery, Level>(module, "Query", "The level at which a model is called.")
+  with_state(nb::class_<KeptQuery, Level>(module, "Query", "The level at which a model is called."),
+             &Level::alpha, &Level::sigma, &Level::time, &KeptQuery::first, &KeptQuery::conditions)
       .def_ro("first", &KeptQuery::first, "The index in the run of the batch's first sample.")
       .def_ro("conditions", &KeptQuery::conditions, "Which of the model's conditions each sample is under.");
 
-  nb::class_<Schedule>(module, "Schedule", "The levels that a model was trained on.")
+  with_state(nb::class_<Schedule>(module, "Schedule", "The levels that a model was trained on."),
+             &Schedule::process, &Schedule::betas, &Schedule::beta_min, &Schedule::beta_max,
+             &Schedule::first_time, &Schedule::last_time, &Schedule::ratios)
       .def_static(
           "discrete",
           [](std::string_view betas, double start, double end, int timesteps, bool zero_terminal_snr) {
@@ -65,7 +76,8 @@ void bind_levels(nb::module_& module) {
           "ratio"_a)
       .def(nb::self == nb::self);  // NOLINT(misc-redundant-expression)
 
-  nb::class_<Grid>(module, "Grid", "The levels that a run visits, noisiest first.")
+  with_state(nb::class_<Grid>(module, "Grid", "The levels that a run visits, noisiest first."),
+             &Grid::schedule, &Grid::levels, &Grid::start_scale, &Grid::end_scale)
       .def("__repr__",
            [](const Grid& grid) {
              return text("<Grid of ", grid.steps(), " steps from sigma/alpha ", grid.levels.front().ratio(),
@@ -118,7 +130,14 @@ void bind_methods(nb::module_& module) {
       .def_ro("grid", &Sampler::grid)
       .def("calls", [](const Sampler& sampler) { return Plan(sampler, Prediction::clean).calls(); });
 
-  nb::class_<Gradient>(module, "Gradient", "The data-free guide. It couples the samples of a batch.")
+  module.def("default_solver", &default_solver);
+  module.def("default_grid", &default_grid);
+  module.attr("DEFAULT_STEPS") = GridOptions{}.steps;
+
+  bind_names(module, "Form", form_names());
+  with_state(
+      nb::class_<Gradient>(module, "Gradient", "The data-free guide. It couples the samples of a batch."),
+      &Gradient::form, &Gradient::strength, &Gradient::frequencies)
       .def(
           "__init__",
           [](Gradient* self, std::string_view form, std::optional<double> strength, Index frequencies) {
@@ -151,6 +170,13 @@ void bind_model_options(nb::module_& module) {
       .def_ro("integer_time", &ModelOptions::integer_time);
 
   nb::class_<Component>(module, "Component")
+      .def("__reduce__",
+           [](const nb::handle self) {
+             const auto& own = nb::cast<const Component&>(self);
+             return nb::make_tuple(self.type(),
+                                   nb::make_tuple(own.weight, to_numpy(Batch<double>(own.mean.transpose())),
+                                                  to_numpy(Batch<double>(own.covariance))));
+           })
       .def("__init__", [](Component* self, double weight, const Array<const double>& mean,
                           const Array<const double>& covariance) {
         new (self)
@@ -172,28 +198,50 @@ void bind_model_options(nb::module_& module) {
       .def("sampler", &Config::sampler, "steps"_a, "eta"_a.none());
 }
 
+void bind_rules(nb::module_& module) {
+  using Sides = std::vector<Index>;
+  const auto shape = [](const Sides& sides) { return Shape(sides.begin(), sides.end()); };
+  module.def("scale_pixels", [](const Array<float>& x) { scale_pixels(view(x)); });
+  module.def("channels_first", [=](const Sides& given) { return sides(channels_first(shape(given))); });
+  module.def("admits",
+             [=](const Sides& expected, const Sides& found) { return shape(expected).admits(shape(found)); });
+  module.def("likely_cause", [=](const Sides& found, const Sides& expected) {
+    return likely_cause(shape(found), shape(expected));
+  });
+  module.def("input_name", [](const std::string& name, const Array<const double>& values) {
+    return detail::input_name(name, view(values));
+  });
+}
+
 void bind_validation(nb::module_& module) {
   const auto describe = [](const Score& score) {
     return text("Score(chf_distance=", score.chf_distance, ", sliced_w2=", score.sliced_w2,
                 ", off_share=", score.off_share, score.error > 0 ? text(", error=", score.error) : "", ")");
   };
   const auto kept = [](const Validation& validation) { return verdict_names().name(validation.kept); };
-  nb::class_<Score>(module, "Score",
-                    "How fresh samples compare with the data, or with their long runs. Lower is better.")
+  with_state(
+      nb::class_<Score>(module, "Score",
+                        "How fresh samples compare with the data, or with their long runs. Lower is better."),
+      &Score::chf_distance, &Score::sliced_w2, &Score::off_share, &Score::error)
       .def_ro("chf_distance", &Score::chf_distance)
       .def_ro("sliced_w2", &Score::sliced_w2)
       .def_ro("off_share", &Score::off_share,
               "The share of samples that the model would move further than its own.")
       .def_ro("error", &Score::error, "Against long runs: a typical sample's distance from its long run.")
       .def("__repr__", describe);
-  nb::class_<Judged>(module, "Judged", "One candidate's line in a calibration's report.")
+  bind_names(module, "Verdict", verdict_names());
+  with_state(nb::class_<Judged>(module, "Judged", "One candidate's line in a calibration's report."),
+             &Judged::name, &Judged::score, &Judged::outcome)
       .def_ro("name", &Judged::name)
       .def_ro("score", &Judged::score)
       .def_ro("outcome", &Judged::outcome, "Why it won, or why not.")
       .def("__repr__", [=](const Judged& each) {
         return text("<", each.name, ": ", describe(each.score), ", ", each.outcome, ">");
       });
-  nb::class_<Validation>(module, "Validation", "What a calibration kept, and the scores that decided it.")
+  with_state(nb::class_<Validation>(module, "Validation",
+                                    "What a calibration kept, and the scores that decided it."),
+             &Validation::kept, &Validation::before, &Validation::after, &Validation::chance,
+             &Validation::plain, &Validation::worth, &Validation::candidates)
       .def_prop_ro("kept", kept)
       .def_ro("before", &Validation::before)
       .def_ro("after", &Validation::after)
@@ -224,10 +272,11 @@ NB_MODULE(_core, module) {
   error.attr("__doc__") = "Everything the library refuses. The message names the cause.";
   module.def("thread_count", &thread_count, "How many threads the kernels use.");
   module.def("set_thread_count", &set_thread_count, nb::arg("threads"),
-             "Sets OpenMP's thread count for the calling thread. Results never depend on it.");
+             "Sets it for the calling thread, and for no other library. Results never depend on it.");
   bind_levels(module);
   bind_methods(module);
   bind_model_options(module);
+  bind_rules(module);
   bind_validation(module);
   bind_float32(module.def_submodule("float32"));
   bind_float64(module.def_submodule("float64"));

@@ -40,8 +40,8 @@ std::pair<nb::object, std::vector<std::pair<Level, double>>> run(
 }
 
 template <class Scalar>
-Stepper<Scalar> make_stepper(const Sampler& sampler, std::string_view predicts, std::uint64_t seed,
-                             Index first, nb::object noise) {
+Stepper<Scalar> make_stepper(const Sampler& sampler, std::string_view predicts,
+                             std::optional<std::uint64_t> seed, Index first, nb::object noise) {
   StepOptions<Scalar> options{prediction_names().parse(predicts), seed, first};
   if (!noise.is_none()) {
     options.noise = [call = share(std::move(noise))](View<Scalar> out, int step) {
@@ -84,7 +84,7 @@ void bind_sampling(nb::module_& module) {
             return stepper.advance(view(x), estimate);
           },
           unlocked);
-  module.def("stepper", &make_stepper<Scalar>, any, any, any, any, or_none);
+  module.def("stepper", &make_stepper<Scalar>, any, any, or_none, any, or_none);
 }
 
 }  // namespace chardiff::python

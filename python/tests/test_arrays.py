@@ -2,9 +2,11 @@
 
 import tracemalloc
 
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import chardiff
 
@@ -26,7 +28,8 @@ FORMS = {
     "float64": X.astype(np.float64),
     "float16": X.astype(np.float16),
     "longdouble": X.astype(np.longdouble),
-    "uint8": X.astype(np.uint8),
+    "uint16": X.astype(np.uint16),
+    "bfloat16 array": X.astype(ml_dtypes.bfloat16),
     "int64": X,
     "big-endian": X.astype(">f4"),
     "fortran": np.asfortranarray(X, np.float32),
@@ -54,6 +57,43 @@ def test_float64_and_large_integers_keep_their_digits():
     x = np.array([[2**24 + 1]])
     for form in (x, x.astype(np.float64), x.astype(np.int32), x.tolist()):
         np.testing.assert_allclose(chardiff.ecf(form, [[1]]), np.exp(1j * x[0]), atol=1e-7)
+
+
+PIXELS = np.random.default_rng(2).integers(0, 256, (64, 3, 6, 7), np.uint8)
+
+
+def test_uint8_is_pixels_in_every_measure():
+    scaled = PIXELS / 127.5 - 1
+    assert chardiff.sliced_wasserstein(PIXELS, scaled) < 1e-6
+    assert chardiff.frechet_distance(scaled, PIXELS) < 1e-4
+    u = np.ones((1, 126)) / 10
+    np.testing.assert_allclose(chardiff.ecf(PIXELS, u), chardiff.ecf(scaled, u), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        list(PIXELS),
+        np.split(PIXELS, 8),
+        [torch.tensor(part) for part in np.split(PIXELS, [30, 60])],
+        [
+            Image.fromarray(image.transpose(1, 2, 0)).convert("RGBA" if i % 2 else "RGB")
+            for i, image in enumerate(PIXELS)
+        ],
+    ],
+)
+def test_a_list_is_the_samples_in_it(form, tmp_path):
+    chardiff.sketch(form).save(tmp_path / "list")
+    chardiff.sketch(PIXELS).save(tmp_path / "array")
+    assert (tmp_path / "list").read_bytes() == (tmp_path / "array").read_bytes()
+
+
+def test_channels_last_data_is_refused_with_the_transpose():
+    with pytest.raises(chardiff.Error, match=r"transpose\(0, 3, 1, 2\)"):
+        chardiff.sketch(PIXELS.transpose(0, 2, 3, 1))
+    sketch = chardiff.sketch(np.random.default_rng(0).normal(size=(64, 6, 7, 16)))
+    with pytest.raises(chardiff.Error, match=r"transpose\(0, 3, 1, 2\)"):
+        chardiff.calibrate(chardiff.Model(lambda x, level: x, (16, 6, 7)), sketch, steps=2)
 
 
 def peak_bytes(work):

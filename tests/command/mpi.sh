@@ -51,4 +51,10 @@ check grep -q "chardiff: nan.npy: the data is not finite: nan in sample 4000" <<
 ranks sketch nan.npy --out out.npy 2>/dev/null && failed "NaN went unnoticed"
 check [ "$(folder_state)" = "$before" ]
 
+# Ranks that were meant as separate jobs are refused.
+message=$("$mpirun" -n 1 "$command" sample --model "$plane" --count 10 --seed 1 --out 1.npy : \
+  -n 1 "$command" sample --model "$plane" --count 10 --seed 2 --out 2.npy 2>&1) && failed "two jobs ran as one"
+check grep -q "chardiff: the MPI ranks were given different arguments" <<<"$message"
+check [ "$(folder_state)" = "$before" ]
+
 finish

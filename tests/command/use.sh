@@ -22,6 +22,12 @@ done
 ok "${noisy[@]}" --seed 8 --out other.npy
 check not close 0.1 whole.npy other.npy
 
+# Each width of vector that the processor allows gives the same samples, from a library of its own.
+for hidden in AVX512F AVX2; do
+  GLIBC_TUNABLES=glibc.cpu.hwcaps=-$hidden ok "${noisy[@]}" --seed 10 --out narrower.npy
+  check close 1e-5 whole.npy narrower.npy
+done
+
 # --start sets the count and replaces the seed.
 ok sample --model "$plane" --start whole.npy --seed 1 --out a.npy
 ok sample --model "$plane" --start whole.npy --seed 2 --batch 5 --out b.npy

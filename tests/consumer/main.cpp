@@ -1,8 +1,14 @@
+#include <chardiff/core/noise.hpp>
 #include <chardiff/io/json.hpp>
 #include <chardiff/metric/density.hpp>
 #include <cmath>
 
+#if defined(__AVX__) && !defined(OWN_FLAGS)
+#error "chardiff must not choose the vector instructions of a project that uses it"
+#endif
+
 int main() {
+  if (std::abs(chardiff::Noise{}.batch<float>(1, 10000).norm() - 100) > 3) return 1;
   const auto normal = [](const chardiff::Batch<double>& u) {
     return chardiff::ChfValues((-u.array().square() / 2).exp());
   };

@@ -187,6 +187,11 @@ TEST_CASE("Constant data, one step and very many steps give sound calibrations")
   const Batch<float> x = sample(constant, calibrate(constant, 3, {.count = 8}), {.count = 2}).samples;
   CHECK((x.leftCols(16).array() - 50).abs().maxCoeff() < 1e-3);
   CHECK(x.rightCols(16).cwiseAbs().maxCoeff() < 1e-3);
+  const Model<float> noisy =
+      testing::elementwise<float>({.shape = {3}}, [](double, double, Index, Index) { return 0.7; });
+  const auto from_data =
+      calibrate(noisy, 3, make_sketch(Batch<float>::Constant(100, 3, 0.7F).eval()), {.count = 256});
+  CHECK((sample(noisy, from_data, {.count = 8}).samples.array() - 0.7F).abs().maxCoeff() < 1e-3);
 
   const Schedule short_table = Schedule::discrete({.betas = Betas::cosine, .timesteps = 10});
   const Model<float> coarse =
@@ -199,7 +204,7 @@ TEST_CASE("Constant data, one step and very many steps give sound calibrations")
   CHECK(ours < plain);
   const auto unfitted = calibrate(model, 40);
   CHECK(unfitted.model_evaluations < 200);
-  CHECK(errors(model, unfitted).first < 1e-5 * 12 * 36);
+  CHECK(unfitted.sampler.grid == default_sampler(model.options(), 40).grid);
 }
 
 TEST_CASE("Short vectors under one condition keep their maps, which hold them to thin modes", "[quality]") {

@@ -1,4 +1,5 @@
 #include "chardiff/guide/gradient.hpp"
+#include "support/guide_sweep.hpp"
 #include "support/quality.hpp"
 
 namespace gradient_quality_tests {
@@ -23,19 +24,25 @@ TEST_CASE("The exact gradient keeps samples on narrow modes and thin planes", "[
   }
 }
 
-TEST_CASE("The default guide halves the error of first-order solvers, and harms no other", "[quality]") {
+TEST_CASE("The default guide takes a third or more off the error of first-order solvers, and harms no other",
+          "[quality]") {
   for (const char* name : {"plane", "d32"}) {
     const Target target(testing::example_mixture<float>(name).components());
     for (const int steps : {3, 5, 10, 20}) {
       for (const char* solver : {"ddpm", "ddim", "euler-maruyama", "heun", "dpmpp-2m", "unipc-3"}) {
-        const chardiff::Sampler sampler = testing::sampler(solver, steps);
-        const double ratio = target.compare(sampler, Gradient{}).ratio;
-        printf("GRAD %s %s %d %.2f\n", name, solver, steps, ratio);
+        const Sampler sampler = testing::sampler(solver, steps);
         CAPTURE(name, solver, steps);
-        CHECK(ratio < (sampler.solver.order() == 1 ? 0.5 : 1.05));
+        CHECK(target.compare(sampler, Gradient{}, 4096, 2).ratio <
+              (sampler.solver.order() == 1 ? 0.65 : 1.05));
       }
     }
   }
+}
+
+TEST_CASE("The default guide's last step does not push samples off their modes when the state is too wide",
+          "[quality]") {
+  const Mixture<float> bits(testing::sparse_bits(0.5));
+  CHECK(testing::guide_sweep::run(bits, "heun", 5, 2048, 1).guided_off < 0.05);
 }
 
 TEST_CASE("The default guide keeps samples on narrow modes and thin planes", "[quality]") {

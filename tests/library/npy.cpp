@@ -33,6 +33,19 @@ TEST_CASE("Every form that NumPy writes reads as NumPy reads it") {
   CHECK_REFUSED(reader.read<float>(1, 2), "has 2 samples");
 }
 
+TEST_CASE("bfloat16, which NumPy saves as pairs of bytes, is read") {
+  const testing::TemporaryFolder folder;
+  CHECK(io::NpyReader(folder.write("x.npy", npy("'<V2'", "(1, 2)", "\xC0\x3F\x20\xC1"))).read<float>() ==
+        Batch<float>{{1.5, -10}});
+}
+
+TEST_CASE("Samples of another shape are refused with the likely cause") {
+  const testing::TemporaryFolder folder;
+  const io::NpyReader reader(folder.write("x.npy", npy("'<f4'", "(1, 6, 7, 16)", zeros(672))));
+  CHECK_REFUSED(reader.require_shape({16, 6, 7}, "the model's"), "use array.transpose(0, 3, 1, 2)");
+  CHECK_REFUSED(reader.require_shape({7, 16}, "the model's"), "each looks like a batch");
+}
+
 TEST_CASE("uint8 spans -1 to 1, and other whole numbers are kept") {
   const testing::TemporaryFolder folder;
   const auto last = [&](const char* descr) {

@@ -66,7 +66,7 @@ TEST_CASE("Operators and observations that do not fit are refused with both shap
   CHECK_REFUSED(Observation<double>(map, Batch<double>(counting(5) * NAN), 0), "not finite");
   CHECK_REFUSED(Observation<double>(Dense<double>(Batch<double>(0 * square)), counting(5), 0),
                 "operator is zero");
-  CHECK_REFUSED(Observation<double>(map, square, 0).residual(square, 2),
+  CHECK_REFUSED(Observation<double>(map, Batch<double>::Identity(5, 5).eval(), 0).residual(square, 2),
                 "(5, 5), but the run needs one row for all samples, or at least (7, 5)");
 }
 

@@ -18,6 +18,16 @@ Batch<float> draw(const Model<float>& model, Index count, Index first = 0) {
   return sample(model, posterior_sampler(model.schedule()), {.count = count, .first = first}).samples;
 }
 
+TEST_CASE("One observation repeated on each row is one observation") {
+  const Model<float> prior = testing::example_mixture<float>("plane").model();
+  const auto samples = [&](Index rows) {
+    const Observation<float> observation(Dense<float>(Batch<float>{{1, 0.5}}),
+                                         Batch<float>::Constant(rows, 1, 0.2F).eval(), 0.05);
+    return draw(posterior(prior, observation), 64);
+  };
+  CHECK(samples(64) == samples(1));
+}
+
 TEST_CASE("On a Gaussian the posterior model is the exact posterior's denoiser") {
   const Index measurements = GENERATE(1, 8, 40);
   const double noise = GENERATE(0.0, 0.3);

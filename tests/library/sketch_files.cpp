@@ -88,7 +88,8 @@ TEST_CASE("Copies of rows give the sketch of the rows alone") {
   CHECK((contents(make_sketch(adjacent)) == alone));
 }
 
-TEST_CASE("Rows that are equal by chance all count") {
+TEST_CASE("Rows that are equal by chance all count, and copies of too few are refused") {
+  CHECK_REFUSED(make_sketch(Batch<float>(Noise{}.batch<float>(50, 24).replicate(200, 1))), "copies of 50");
   for (const Index bits : {3, 8, 12})
     CHECK(make_sketch(testing::Bits{{bits}, 0.4}.draw(20000, 1)).count == 20000 - 4096);
 }

@@ -42,6 +42,22 @@ TEST_CASE("The timestep's type and rank, and a fixed batch, come from the graph"
   CHECK(relative_error(x, sample(twin, whole ? free : snapped, {.count = 5}).samples) > 1e-4);
 }
 
+#if ORT_API_VERSION >= 24
+TEST_CASE("A graph with inputs of unknown rank, and variance on a symbolic axis, answers as a declared one") {
+  const std::vector<onnx::Input> inputs{{"class_labels", column(5)},
+                                        {"context", Noise{}.batch<double>(5, 6), {2, 3}}};
+  const Batch<double> x = Noise{1}.batch<double>(5, 3);
+  for (const bool learned : {false, true}) {
+    const onnx::Graph loose(fixture("loose.onnx"),
+                            {.shape = {3}, .predicts = Prediction::clean, .learned_variance = learned},
+                            inputs);
+    CHECK(loose.model<double>().denoise(x, middle) ==
+          probe("labelled", inputs).model<double>().denoise(x, middle));
+  }
+  CHECK_REFUSED(probe("loose", inputs), "give the shape");
+}
+#endif
+
 TEST_CASE("Each sample meets its own inputs, in any batch") {
   const std::string name = GENERATE("labelled", "labelled-batch-of-three");
   const Batch<double> context = Noise{}.batch<double>(1, 6);

@@ -76,11 +76,11 @@ inline std::vector<Component> constant_coordinates(double value, double thicknes
   return modes;
 }
 
-inline std::vector<Component> sparse_bits() {
+inline std::vector<Component> sparse_bits(double share = 0.05) {
   std::vector<Component> modes;
   for (int bits = 0; bits < 16; ++bits) {
     const Eigen::VectorXd mean = Eigen::VectorXd::NullaryExpr(4, [&](Index j) { return (bits >> j) & 1; });
-    modes.push_back(round_mode(std::pow(0.05 / 0.95, mean.sum()), mean, 0.01));
+    modes.push_back(round_mode(std::pow(share / (1 - share), mean.sum()), mean, 0.01));
   }
   return modes;
 }

@@ -42,10 +42,7 @@ Calibration<Scalar> run_calibration(const Model<Scalar>& model, Request request,
   References<Scalar> references(model, request, sketch, options);
   Proposer<Scalar> proposer(references, request);
   Calibration<Scalar> calibration = [&] {
-    if (references.batch == 0 && request.steps > max_fitted_steps)
-      return proposer
-          .candidate(named.value_or(long_sampler(model.options(), request.steps, references.spread)), {})
-          .calibration;
+    if (references.batch == 0 && request.steps > max_fitted_steps) return proposer.baselines()[0].calibration;
     references.gather();
     return options.validate ? best_candidate(references, proposer) : proposer.propose()[0].calibration;
   }();
@@ -54,7 +51,9 @@ Calibration<Scalar> run_calibration(const Model<Scalar>& model, Request request,
   if ((request.solver && !(kept.solver == named->solver)) || (request.grid && kept.grid != named->grid))
     calibration.replaced = named;
   calibration.signature = references.signature();
-  if (calibration.signature) model.memory().note_match(calibration.signature->key());
+  for (const bool shifted : {false, true}) {
+    if (calibration.signature) model.memory().note_match(calibration.signature->key(shifted));
+  }
   calibration.model_evaluations = references.meter.evaluations();
   references.meter.forget();
   return calibration;

@@ -27,9 +27,11 @@ class Critic {
     // Where the model misses the data, it cannot speak for the data more finely than that.
     add_probe(references.sketch ? references.miss : tuning::faint * references.spread, references.spread);
     noise_ = probes_[0].ratio();
-    if (references.sketch && model_.dimension() <= BandLayout::max_axes) {
-      // Short samples may be thinner than any noise, which would hide what leaves them. And they may have
-      // modes of many widths, of which the narrowest would set the only limit.
+    const bool simple = model_.options().shape.size() == 1 || model_.dimension() <= BandLayout::max_axes;
+    const bool sharp = simple && (references.sketch || references.conditions == 0);
+    if (sharp) {
+      // Vectors and short samples may be thinner than any noise, which would hide what leaves them. And they
+      // may have modes of many widths, of which the narrowest would set the only limit.
       noise_ = std::min(noise_, references.miss);
       add_probe(tuning::wide_probe * references.spread, references.spread);
     }
@@ -47,7 +49,7 @@ class Critic {
       limits_.push_back(tuning::stray * *high);
     }
     // Against long runs the ChF distance sees grain, and only single values count here.
-    if (!references.sketch) limits_[0] = limits_[1];
+    if (!references.sketch && !sharp) limits_[0] = limits_[1];
   }
 
   /// Of samples whose indices begin at `first`.

@@ -8,6 +8,7 @@
 #include "chardiff/guide/projection.hpp"
 #include "chardiff/sample.hpp"
 #include "chardiff/solver/catalogue.hpp"
+#include "chardiff/solver/defaults.hpp"
 
 namespace chardiff {
 
@@ -80,10 +81,10 @@ namespace detail {
 /// What a request names, completed by the defaults. Fails, before any model call, if that cannot be run.
 template <class Scalar>
 std::optional<Sampler> named_sampler(const Model<Scalar>& model, const Request& request) {
-  Sampler sampler = request.grid ? fit_to(model, {default_sampler(model.options(), 1).solver, *request.grid})
-                                 : default_sampler(model.options(), request.steps);
+  const Solver solver = request.solver.value_or(default_solver());
+  const Sampler sampler = request.grid ? fit_to(model, {solver, *request.grid})
+                                       : default_sampler(model.options(), request.steps, solver);
   if (!request.solver && !request.grid) return std::nullopt;
-  sampler.solver = request.solver.value_or(sampler.solver);
   sampler.grid.check();
   const Plan checked(sampler, model.options().predicts);
   return sampler;

@@ -54,7 +54,7 @@ class References {
     const Index rows = named || brief ? options.count_for(dimension) : 0;
     runs_ = options.long_runs_for(dimension, long_steps_, named);
     // Without data, maps would only pull every prompt towards the mix of those that they saw.
-    const bool needs_maps = sketch || (request.solver && !options.replace);
+    const bool needs_maps = sketch || (request.solver && !(options.replace && options.validate));
     if (!needs_maps) meter.deal(deal_conditions(model.options().conditions, fitting(), held_out(), seed()));
     rough_ = glimpse(meter, needs_maps ? rows : runs_, seed());
     spread = spread_of<Scalar>(rough_);
@@ -77,9 +77,11 @@ class References {
       compare_with_data();
     } else {
       draw(2 * batch);
-      sketch = &own_sketch_.emplace(make_sketch(
-          samples(2 * batch), model.options().shape,
-          {.condition = model.options().condition, .seed = options.seed, .reporter = options.reporter}));
+      sketch = &own_sketch_.emplace(make_sketch(samples(2 * batch), model.options().shape,
+                                                {.condition = model.options().condition,
+                                                 .seed = options.seed,
+                                                 .reporter = options.reporter,
+                                                 .independent = true}));
       pieces_.resize(divide_up(std::ssize(pieces_), 8));
     }
   }
@@ -115,12 +117,11 @@ class References {
     const Batch<Scalar> coarse =
         few_conditions ? Batch<Scalar>() : rough_samples(meter, fitting(), spread, seed());
     meter.begin("long runs", runs_ * long_steps_);
-    long_runs_.emplace(long_run(),
-                       Noise{seed(), Purpose::calibration}.batch<Scalar>(runs_, model.dimension()),
-                       [&](ConstView<Scalar> x, const Level& level, int step) {
-                         return meter.kept(text("step ", step, " of ", long_steps_), runs_,
-                                           [&] { return model.denoise(x, level); });
-                       });
+    long_runs_.emplace(
+        long_run(), Noise{seed(), Purpose::calibration}.batch<Scalar>(runs_, model.dimension()),
+        [&](ConstView<Scalar> x, const Level& level, int step) {
+          return meter.kept(text(run_name(), " step ", step), runs_, [&] { return model.denoise(x, level); });
+        });
     return study_.emplace(model, *long_runs_, fitting(), held_out(), volume, coarse, seed());
   }
 
@@ -136,6 +137,10 @@ class References {
   [[nodiscard]] Runs held_out() const {
     return {runs_ - std::max<Index>(3, runs_ / 5), std::max<Index>(3, runs_ / 5)};
   }
+  /// What decides the long runs' levels, for the names under which they are kept.
+  [[nodiscard]] std::string run_name() const {
+    return text(long_steps_, " steps around ", std::hexfloat, spread);
+  }
   [[nodiscard]] Runs fitting() const { return {0, held_out().first}; }
 
   /// Draws about this many samples, from all over the batch's indices, as its conditions may be sorted.
@@ -150,24 +155,38 @@ class References {
       const Index size = round == batch ? (k % parts + 1) * batch / parts - first : round / parts;
       const std::uint64_t from = stage_seed(options, Stage::samples) + k / parts;
       pieces_.push_back(
-          {first, meter.kept(text("samples ", from, ' ', first, ' ', long_steps_), size, [&] {
+          {first, meter.kept(text(run_name(), " samples ", from, ' ', first), size, [&] {
              return sample(model, sampler, {.count = size, .seed = from, .first = first}).samples;
            })});
     }
   }
 
-  /// How much further the clusters move these samples than their own, in denoising, over the data's spread.
-  [[nodiscard]] double off_data(const Batch<Scalar>& x) const {
-    const Clusters<Scalar>& clusters = sketch->clusters;
-    const double ratio = tuning::foreign * sketch->profile.spread();
-    const Noise noise{seed(), Purpose::choice};
-    const auto error = [&](const Batch<Scalar>& rows) -> double {
-      const Batch<Scalar> noisy = rows + static_cast<Scalar>(ratio) * noise.batch<Scalar>(x.rows(), x.cols());
-      return (clusters.denoise(noisy, ratio) - rows).squaredNorm() / static_cast<double>(x.size());
+  /// The mean square error of `denoise(noisy, level)` on these samples, over the variance of the noise.
+  template <class Denoise>
+  [[nodiscard]] double denoising_error(const Batch<Scalar>& x, double share, const Denoise& denoise) const {
+    const Level level = karras_grid(model.options(), sketch->profile.spread(), 1, share, 0).levels[0];
+    const Batch<Scalar> noisy = x + static_cast<Scalar>(level.ratio()) *
+                                        Noise{seed(), Purpose::choice}.batch<Scalar>(x.rows(), x.cols());
+    return (denoise(noisy, level) - x).squaredNorm() / static_cast<double>(x.size()) /
+           std::pow(level.ratio(), 2);
+  }
+
+  /// Whether samples that are far from the data as a set still have some tie to it. Guidance, or modes of the
+  /// wrong weights, leave each sample on the data. A network that is merely weak does not, but it can denoise
+  /// the data.
+  [[nodiscard]] bool related_to_data(const Batch<Scalar>& x) const {
+    Batch<Scalar> data = Noise{seed(), Purpose::choice, 1}.batch<Scalar>(x.rows(), x.cols());
+    sketch->clusters.draw(data, {});
+    const auto by_clusters = [&](const Batch<Scalar>& noisy, const Level& level) {
+      return sketch->clusters.denoise(noisy, level.ratio());
     };
-    Batch<Scalar> own = noise.at(1).batch<Scalar>(x.rows(), x.cols());
-    clusters.draw(own, {});
-    return std::sqrt(std::max(0.0, error(x) - error(own))) / sketch->profile.spread();
+    const auto by_model = [&](const Batch<Scalar>& noisy, const Level& level) {
+      return model.denoise(Batch<Scalar>(static_cast<Scalar>(level.alpha) * noisy), level);
+    };
+    return denoising_error(x, tuning::foreign, by_clusters) -
+                   denoising_error(data, tuning::foreign, by_clusters) <
+               tuning::denoising_slack ||
+           denoising_error(data, 2 * tuning::foreign, by_model) < 1 - tuning::denoising_slack;
   }
 
   void compare_with_data() {
@@ -182,13 +201,14 @@ class References {
     const double times_chance =
         std::max(own.squared_w2(data) / chance, own.chf_distance(data) / data.chf_chance(own.count));
     if (own.count > data.count && times_chance < 2 * tuning::doubt) stand_in_ = own;
-    const double share = miss / narrower.spread();
+    const double share =
+        miss / (narrower.spread() + 1e-3 * std::max(std::abs(data.range[0]), std::abs(data.range[1])) +
+                1e-6);  // Constant data has rounding alone.
     if (!options.validate || !(share > tuning::foreign)) return;
     const auto [low, high] = value_range<Scalar>(x);
     const double overhang = std::max(std::abs(low - data.range[0]), std::abs(high - data.range[1]));
-    // Guidance, or modes of the wrong weights, move the samples a long way and yet leave each on the data.
     if (overhang <= tuning::overhang * std::min(high - low, data.range[1] - data.range[0]) &&
-        off_data(thinned<Scalar>(x, 1024)) < tuning::foreign / 2)
+        related_to_data(thinned<Scalar>(x, 1024)))
       return;
     meter.forget();
     fail("this model does not make this data: the data's values run from ", data.range[0], " to ",

@@ -41,14 +41,14 @@ struct Signature {
     return signature;
   }
 
-  [[nodiscard]] std::string key() const {
-    return Fingerprint().add(bytes_of(answers.data(), answers.size())).hex();
+  [[nodiscard]] std::string key(bool shifted) const {
+    return Fingerprint().add(bytes_of(answers.data(), answers.size())).hex() + (shifted ? " shifted" : "");
   }
 
   /// Fails unless the model answers alike, or with `shifted` alike but for a constant. A model is asked once.
   template <class Scalar>
   void require_match(const Model<Scalar>& model, bool shifted, Index sample) const {
-    if (model.memory().matched(key())) return;
+    if (model.memory().matched(key(shifted))) return;
     Batch<double> gaps = of(model, level, centre, sample).answers;
     require_size(answers, gaps.rows(), gaps.cols(), "the calibration's signature");
     detail::add_multiple(gaps.data(), -1.0, answers.data(), gaps.size());
@@ -58,7 +58,7 @@ struct Signature {
         gap <= detail::tuning::other_model,
         "the calibration is for another model: this one's answers differ by ", std::round(100 * gap),
         "% of the data's spread. If only the prompt is new, calibrate on several, or declare `conditions`");
-    model.memory().note_match(key());
+    model.memory().note_match(key(shifted));
   }
 };
 

@@ -17,7 +17,7 @@ class Observation {
   /// `y` has one row for all samples, or one for each. `noise` is a standard deviation, and may be 0.
   template <LinearOperator<Scalar> Operator>
   Observation(const Operator& map, ConstView<Scalar> y, double noise)
-      : shape_(map.shape()), y_(std::make_shared<Batch<Scalar>>(y)), noise_(noise) {
+      : shape_(map.shape()), y_(std::make_shared<Batch<Scalar>>(detail::without_repeats(y))), noise_(noise) {
     require(y.rows() > 0 && y.cols() == map.measurements(), "the observation has shape (", y.rows(), ", ",
             y.cols(), "), but the operator has shape (", map.measurements(), ", ", shape_.dimension(), ")");
     require_finite(y, "the observation");
@@ -26,14 +26,14 @@ class Observation {
     const auto shared = std::make_shared<const Operator>(map);
     apply_ = [shared](ConstView<Scalar> rows) { return shared->apply(rows); };
     adjoint_ = [shared](ConstView<Scalar> rows) { return shared->adjoint(rows); };
-    name_ = text("observation ", detail::hash_values(y), " of ", map.name(), " with noise ", noise);
+    name_ = text("observation ", detail::hash_values(*y_), " of ", map.name(), " with noise ", noise);
     const Batch<Scalar> probes = Noise{}.batch<Scalar>(8, y.cols());
     gain_ = adjoint(probes).template cast<double>().norm() / probes.template cast<double>().norm();
     require(gain_ > 0 && std::isfinite(gain_), "the operator is zero or not finite");
   }
 
   [[nodiscard]] Index measurements() const { return y_->cols(); }
-  /// The rows of y.
+  /// The rows of y, or 1 if they are all the same.
   [[nodiscard]] Index count() const { return y_->rows(); }
   [[nodiscard]] double noise() const { return noise_; }
   /// Roughly the length of a row of A.

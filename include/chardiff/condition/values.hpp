@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "chardiff/core/fingerprint.hpp"
@@ -13,6 +14,19 @@ template <class Matrix>
 std::string hash_values(const Matrix& values) {
   const Batch<float> rounded = values.template cast<float>().array() + 0.0F;  // Adding 0 turns -0 into 0.
   return Fingerprint().add(text(rounded.cols(), ' ')).add(bytes_of(rounded.data(), rounded.size())).hex();
+}
+
+/// The first row alone, if every other is the same.
+template <class Scalar>
+ConstView<Scalar> without_repeats(ConstView<Scalar> rows) {
+  const bool same =
+      rows.rows() > 1 && std::equal(rows.data() + rows.cols(), rows.data() + rows.size(), rows.data());
+  return rows.slice(0, same ? 1 : rows.rows());
+}
+
+/// The part of a condition's name that one input makes.
+inline std::string input_name(const std::string& name, ConstView<double> values) {
+  return text(name, '=', values.size() == 1 ? text(values(0, 0)) : hash_values(values));
 }
 
 /// A model's options with one more condition in their name.

@@ -47,6 +47,19 @@ template <std::size_t Ways>
   }
 }
 
+/// The logarithm of positive, normal floats. xsimd 8's own does not compile for AVX-512 without optimisation.
+[[gnu::always_inline]] inline Pack<float> logarithm(const Pack<float>& x) {
+  using Floats = Pack<float>;
+  // x = 2^k m, with m between the roots of 1/2 and of 2. Then log m = 2 atanh((m - 1) / (m + 1)).
+  constexpr std::uint32_t root_of_half = 0x3F3504F3;
+  const Words bits = std::bit_cast<Words>(x) + Words(0x3F800000 - root_of_half);
+  const Floats k = xsimd::to_float(std::bit_cast<Pack<std::int32_t>>(bits >> 23)) - Floats(127.0F);
+  const auto m = std::bit_cast<Floats>((bits & Words(0x007FFFFF)) + Words(root_of_half));
+  const Floats s = (m - Floats(1.0F)) / (m + Floats(1.0F));
+  return xsimd::fma(k, Floats(0.693147181F),
+                    s * polynomial<float>(s * s, 2 / 9.0, 2 / 7.0, 2 / 5.0, 2 / 3.0, 2.0));
+}
+
 /// Two independent unit normals from two random words (Box and Muller). The tails reach 6.6.
 [[gnu::always_inline]] inline void normal_pair(const Words& radial, const Words& angular, float* first,
                                                float* second) {
@@ -55,7 +68,7 @@ template <std::size_t Ways>
     return xsimd::fma(xsimd::to_float(std::bit_cast<Pack<std::int32_t>>(bits >> 1)), Floats(0x1p-31F),
                       Floats(0x1p-32F));
   };
-  const Floats radius = xsimd::sqrt(Floats(-2.0F) * xsimd::log(uniform(radial)));
+  const Floats radius = xsimd::sqrt(Floats(-2.0F) * logarithm(uniform(radial)));
   const Wave<float> direction = wave<float>(uniform(angular));
   store(first, radius * direction.cos);
   store(second, radius * direction.sin);

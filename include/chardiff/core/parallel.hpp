@@ -9,24 +9,38 @@
 #ifdef _OPENMP
 #include <omp.h>
 #endif
+#if __has_include(<pthread.h>)
+#include <pthread.h>
+#endif
 
 namespace chardiff {
 
-/// How many threads the kernels use: OpenMP's setting, or 1 without OpenMP.
+namespace detail {
+
+/// Ours alone: OpenMP's own setting is shared with PyTorch and any other user of it. 0 follows that setting.
+inline thread_local int chosen_threads = 0;
+
+/// GCC's OpenMP waits for ever in a forked child for the threads that stayed with the parent.
+inline bool forked = false;
+#if defined(_OPENMP) && __has_include(<pthread.h>)
+inline const int watching_forks = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+#endif
+
+}  // namespace detail
+
+/// How many threads the kernels use: by default OpenMP's setting. It is 1 without OpenMP, and in a forked
+/// child.
 inline int thread_count() {
 #ifdef _OPENMP
-  return omp_get_max_threads();
-#else
-  return 1;
+  if (!detail::forked) return detail::chosen_threads > 0 ? detail::chosen_threads : omp_get_max_threads();
 #endif
+  return 1;
 }
 
-/// Sets OpenMP's thread count for the calling thread. Results never depend on it.
+/// Sets it for work that the calling thread starts, and for no other library. Results never depend on it.
 inline void set_thread_count(int threads) {
   require(threads >= 1 && threads <= 4096, "threads must be between 1 and 4096, got ", threads);
-#ifdef _OPENMP
-  omp_set_num_threads(threads);
-#endif
+  detail::chosen_threads = threads;
 }
 
 namespace detail {
@@ -49,10 +63,10 @@ class Task {
 
 inline void run_tasks(Index count, Task task) {
 #ifdef _OPENMP
-  if (count > 1 && omp_get_max_threads() > 1 && omp_in_parallel() == 0) {
+  if (const int threads = thread_count(); count > 1 && threads > 1 && omp_in_parallel() == 0) {
     std::exception_ptr failure;
     // A thread gets the same stretch of a batch each time, which it then finds in its own cache.
-#pragma omp parallel for schedule(static)
+#pragma omp parallel for schedule(static) num_threads(threads)
     for (Index i = 0; i < count; ++i) {
       try {
         task(i);

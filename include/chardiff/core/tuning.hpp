@@ -50,10 +50,13 @@ inline constexpr double astray = 0.5;
 inline constexpr double rare = 0.003;
 /// In ranking, that share off counts as much as a distance at its chance level. So does this error in how far
 /// the model moves a typical sample, which is about that of the modes' widths.
-inline constexpr double pull_unit = 0.05;
-/// Data is refused if it lies further than this from the model's samples, as a share of their spread, and
-/// they also lie off it. Weak models come to under half of that, and two swapped columns in 32 to more.
+inline constexpr double pull_unit = 0.07;
+/// Data is suspect if it lies further than this from the model's samples, as a share of their spread. Two
+/// swapped columns in 32 come to 0.3.
 inline constexpr double foreign = 0.2;
+/// It is refused if the clusters denoise those worse than their own by this share of the noise, and the model
+/// takes less than this share of the noise off theirs.
+inline constexpr double denoising_slack = 0.25;
 /// Or if the values of one reach this share of their range beyond the other's. [-1, 1] against [0, 1] comes
 /// to 1.
 inline constexpr double overhang = 0.75;
@@ -71,6 +74,8 @@ inline constexpr double most_scale = 10;
 inline constexpr double thin = 1e-3;
 /// Rows for each region of texture, which fill its histograms.
 inline constexpr Index region_rows = 384;
+/// Sweeps of texture maps. The second takes up to a tenth off the error, and a third under 3%.
+inline constexpr Index sweeps = 2;
 /// Overlapping patches disagree and are averaged, which weakens their moves. This makes up for it.
 inline constexpr double overshoot = 1.5;
 /// The clusters stand in for the model while their error in denoising is within this factor of its own.

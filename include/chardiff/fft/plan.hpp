@@ -55,7 +55,8 @@ class Plan {
           pick(fftwf_plan_many_r2r, fftw_plan_many_r2r)(2, sides, planes, example.data(), nullptr, 1, pixels,
                                                         example.data(), nullptr, 1, pixels, kinds, flags);
     }
-    require(plan != nullptr, "FFTW cannot plan a transform of ", layout.height, " x ", layout.width);
+    require(plan != nullptr, "FFTW cannot plan a transform of ", layout.height, " x ", layout.width,
+            "; if MKL is linked too, put FFTW before it");
     plan_ = {plan, pick(fftwf_destroy_plan, fftw_destroy_plan)};
   }
 

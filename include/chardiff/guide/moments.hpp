@@ -112,10 +112,11 @@ class MomentGuide : public Guide<Scalar> {
     const std::vector<double> sums = products({clean_.data(), noise_.data(), trend_.data(), z.data()});
     const auto dot = [&](int a, int b) { return sums[4 * std::min(a, b) + std::max(a, b)]; };
 
-    // What was known before the step explains some of it. The rest is fresh noise.
+    // What was known before the step explains some of it. The rest is fresh noise. At high noise those
+    // three are all but parallel, and a slighter ridge would magnify the rounding of their sums.
     std::vector<double> entries = sums;
     View<double> left(entries.data(), 4, 4);
-    for (const int known : {clean, noise, trend}) left(known, known) *= 1 + 1e-6;
+    for (const int known : {clean, noise, trend}) left(known, known) *= 1 + 1e-4;
     detail::eliminate(left, 1e-200);
     const double allowed = (1 - r) * r * tau_ * tau_;
     const double fresh = std::min(left(added, added) / allowed, 1.0);
@@ -161,9 +162,12 @@ class MomentGuide : public Guide<Scalar> {
     const double tiny = 1e-8 * tau_ * tau_;
     std::vector<Scalar> gains(slices.cols());
     for (Index j = 0; j < slices.cols(); ++j) {
-      // Stein's identity makes the last bracket zero on perfect samples. Fresh noise forgets that much error.
+      // Stein's identity makes this zero on perfect samples. Fresh noise forgets that much error. And the
+      // last step must not take a state that is too wide for data that is, as no model call follows to mend
+      // that.
+      const double surplus = variances[j] - shared[j] - tau_ * tau_;
       const double target = r * variances[j] + (1 - r) * shared[j] -
-                            fresh * (1 - r) * r * (variances[j] - shared[j] - tau_ * tau_);
+                            (r > 0 ? fresh * (1 - r) * r * surplus : std::max(0.0, surplus));
       double gain = std::sqrt((std::max(target, 0.0) + tiny) / (found[j] + tiny)) - 1;
       // Where D barely follows y, the slope may be only the model's error, which noise prediction magnifies.
       constexpr double doubt = 0.004;

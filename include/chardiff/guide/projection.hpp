@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "chardiff/core/samples.hpp"
 #include "chardiff/guide/guide.hpp"
 #include "chardiff/guide/slice_fit.hpp"
 #include "chardiff/guide/texture_map.hpp"
@@ -39,7 +40,7 @@ inline void require_projection_batch(Index count) {
 template <class Scalar>
 void require_sketch_fits(const Sketch<Scalar>& sketch, const ModelOptions& model) {
   require(model.shape.admits(sketch.shape), "the sketch holds samples of shape ", sketch.shape,
-          ", but the model's have shape ", model.shape);
+          ", but the model's have shape ", model.shape, likely_cause(sketch.shape, model.shape));
   const auto named = [](const std::string& condition) {
     return condition.empty() ? "no condition" : "'" + condition + "'";
   };

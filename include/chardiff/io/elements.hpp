@@ -14,7 +14,7 @@ static_assert(std::endian::native == std::endian::little, "files are written as 
 
 /// How the numbers of an array are stored, in NumPy's terms.
 struct ElementType {
-  char kind = 'f';  ///< f: float, i: signed, u: unsigned, b: boolean.
+  char kind = 'f';  ///< f: float, i: signed, u: unsigned, b: boolean, V: bfloat16, which NumPy does not know.
   Index bytes = 4;
   bool big_endian = false;
 
@@ -32,7 +32,8 @@ struct ElementType {
       }
       return true;
     };
-    const bool known = as(kind == 'f', float{}) || as(kind == 'f', double{}) || as(kind == 'f', Half{}) ||
+    const bool known = as(kind == 'f', float{}) || as(kind == 'f', double{}) ||
+                       as(kind == 'f', Half<Eigen::half>{}) || as(kind == 'V', Half<Eigen::bfloat16>{}) ||
                        as(kind == 'u' || kind == 'b', std::uint8_t{}) || as(kind == 'u', std::uint16_t{}) ||
                        as(kind == 'u', std::uint32_t{}) || as(kind == 'u', std::uint64_t{}) ||
                        as(kind == 'i', std::int8_t{}) || as(kind == 'i', std::int16_t{}) ||
@@ -41,11 +42,12 @@ struct ElementType {
   }
 
  private:
+  template <class Format>
   struct Half {
     std::uint16_t bits;
     template <class Scalar>
     explicit operator Scalar() const {
-      return static_cast<float>(Eigen::numext::bit_cast<Eigen::half>(bits));
+      return static_cast<float>(Eigen::numext::bit_cast<Format>(bits));
     }
   };
 };

@@ -6,18 +6,11 @@
 #include <vector>
 
 #include "chardiff/core/finite.hpp"
+#include "chardiff/core/samples.hpp"
 #include "chardiff/io/elements.hpp"
 #include "chardiff/io/json.hpp"
 
 namespace chardiff::io {
-
-/// The shape as (C, H, W). One that looks like (H, W, C) is refused, unless C is 1 and so the order is moot.
-inline Shape channels_first(const Shape& shape) {
-  if (shape.size() != 3 || std::min(shape[0], shape[1]) <= 4 || shape[2] > 4) return shape;
-  require(shape[2] == 1, "the shape ", shape,
-          " looks channels-last; save images as (N, C, H, W), with array.transpose(0, 3, 1, 2)");
-  return {1, shape[0], shape[1]};
-}
 
 /// Reads a NumPy .npy file whose first axis counts samples, any rows at a time. It takes every real element
 /// type, byte order, memory order and header version. uint8 is taken for pixels, and mapped to [-1, 1].
@@ -31,17 +24,24 @@ class NpyReader {
   [[nodiscard]] Index count() const { return count_; }
   /// Of one sample. An array with one axis holds samples of shape (1).
   [[nodiscard]] const Shape& shape() const { return shape_; }
-  [[nodiscard]] const ElementType& element_type() const { return type_; }
 
   /// Fails, naming both shapes, unless the expected shape admits these samples.
   void require_shape(const Shape& expected, const char* whose) const {
     require(expected.admits(shape_), name_, " holds samples of shape ", shape_, ", but ", whose,
-            " have shape ", expected);
+            " have shape ", expected, likely_cause(shape_, expected));
   }
 
   /// Fails on NaN or infinity.
   template <class Scalar>
   Batch<Scalar> read(Index first, Index rows) {
+    Batch<Scalar> x = numbers<Scalar>(first, rows);
+    if (type_.kind == 'u' && type_.bytes == 1) scale_pixels<Scalar>(x);
+    return x;
+  }
+
+  /// The same for labels, masks and matrices, where uint8 keeps its own values.
+  template <class Scalar>
+  Batch<Scalar> numbers(Index first, Index rows) {
     require(first >= 0 && rows >= 0 && rows <= count_ - first, name_, " has ", count_, " samples, not ", rows,
             " from ", first);
     Batch<Scalar> x(rows, shape_.dimension());
@@ -59,7 +59,6 @@ class NpyReader {
               type_.decode(stored(first * x.cols() + at, size), x.data() + at);
             });
           }
-          if (type_.kind == 'u' && type_.bytes == 1) x = x.array() / Scalar(127.5) - 1;
           require_finite(x, "the data", first);
         },
         name_);

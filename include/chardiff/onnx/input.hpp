@@ -36,7 +36,8 @@ class Feed {
       require(!port.is_integer() || (value == std::floor(value) && std::abs(value) < 0x1p31), what_,
               " takes whole numbers below 2^31, got ", value);
     }
-    const Shape declared(port.axes.begin() + (batched_ ? 1 : 0), port.axes.end());
+    Shape declared(port.axes.begin() + (batched_ ? 1 : 0), port.axes.end());
+    if (!port.ranked && values.cols() > 1) declared.assign(std::max<std::size_t>(1, input_.shape.size()), -1);
     const Shape row = input_.shape.empty() ? guess(declared, values.cols()) : input_.shape;
     require(row.dimension() == values.cols(), what_, " has rows of ", values.cols(), " values, not of shape ",
             row);
@@ -58,11 +59,7 @@ class Feed {
 
   [[nodiscard]] bool cycles() const { return input_.cycle; }
 
-  [[nodiscard]] std::string name() const {
-    const Batch<double>& values = input_.values;
-    return text(input_.name, '=',
-                values.size() == 1 ? text(values(0, 0)) : chardiff::detail::hash_values(values));
-  }
+  [[nodiscard]] std::string name() const { return chardiff::detail::input_name(input_.name, input_.values); }
 
   /// Fails unless `other` can take this one's place in every other row of a batch.
   void require_pairs_with(const Feed& other) const {

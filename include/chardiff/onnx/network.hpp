@@ -18,6 +18,7 @@ struct Port {
   std::string name;
   std::vector<std::int64_t> axes;
   ONNXTensorElementDataType type;
+  bool ranked = true;  ///< If not, the graph does not say how many axes it has, and `axes` is one free axis.
 
   [[nodiscard]] bool is_integer() const {
     return type == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64 || type == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32;
@@ -51,7 +52,7 @@ class Network {
       // A small network's layers are too brief to share out, so each thread runs samples of its own instead.
       const auto& axes = inputs_[0].axes;
       const double values =
-          axes.empty()
+          axes.size() < 2
               ? 0
               : std::accumulate(axes.begin() + 1, axes.end(), 1.0, [](double product, std::int64_t side) {
                   return side > 0 ? product * static_cast<double>(side) : 0;
@@ -133,6 +134,9 @@ class Network {
   static Port port(const char* name, const Ort::TypeInfo& info) {
     require(info.GetONNXType() == ONNX_TYPE_TENSOR, "'", name, "' is not a tensor");
     const auto tensor_info = info.GetTensorTypeAndShapeInfo();
+#if ORT_API_VERSION >= 24  // Before that, an unknown rank looks like a scalar's.
+    if (!tensor_info.HasShape()) return {name, {-1}, tensor_info.GetElementType(), false};
+#endif
     return {name, tensor_info.GetShape(), tensor_info.GetElementType()};
   }
 
@@ -143,6 +147,8 @@ class Network {
         return work(static_cast<float*>(data));
       case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16:
         return work(static_cast<Eigen::half*>(data));
+      case ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16:
+        return work(static_cast<Eigen::bfloat16*>(data));
       case ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE:
         return work(static_cast<double*>(data));
       case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32:
@@ -153,7 +159,7 @@ class Network {
         return work(static_cast<bool*>(data));
       default:
         fail("'", port.name, "' has ONNX element type ", static_cast<int>(port.type),
-             "; float16, float32, float64, int32, int64 and bool are supported");
+             "; float16, bfloat16, float32, float64, int32, int64 and bool are supported");
     }
   }
 

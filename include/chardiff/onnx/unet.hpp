@@ -19,12 +19,18 @@ class Unet {
   Unet(const io::Path& path, const Shape& shape, const Shape& usual, const std::vector<Input>& further)
       : network_(path) {
     const std::vector<Port>& inputs = network_.inputs();
-    sample_ =
-        find("sample", further, [](const Port& port) { return port.axes.size() >= 2 && !port.is_integer(); });
+    sample_ = find("sample", further, [](const Port& port) {
+      return (port.axes.size() >= 2 || !port.ranked) && !port.is_integer();
+    });
     time_ = find("timestep", further, [&](const Port& port) {
       return &port != &inputs[sample_] &&
              (port.axes.size() <= 1 || (port.axes.size() == 2 && port.axes[1] == 1));
     });
+    if (!inputs[sample_].ranked) {
+      shape_ = shape.empty() ? usual : shape;
+      require(!shape_.empty(), "the graph leaves the shape of a sample open: give the shape");
+      return;
+    }
     require(inputs[sample_].axes.size() >= 2, "the input '", inputs[sample_].name,
             "' needs a batch axis and a sample's axes");
     const Shape declared(inputs[sample_].axes.begin() + 1, inputs[sample_].axes.end());
@@ -80,8 +86,11 @@ class Unet {
                             : further_tensor(port, branches, query, first, size, rows));
       }
       const Batch<Scalar> result = network_.run<Scalar>(feeds);
-      require_size(result, rows, out.cols(), "the model's output");
-      out.slice(first, size) = result.topRows(size);
+      // A graph whose channels are symbolic shows only now that it has variance channels, which nothing
+      // needs.
+      const bool unwanted = result.cols() == 2 * out.cols() && out.cols() == x.cols();
+      require_size(result, rows, unwanted ? result.cols() : out.cols(), "the model's output");
+      out.slice(first, size) = result.topLeftCorner(size, out.cols());
     });
   }
 

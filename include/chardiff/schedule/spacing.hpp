@@ -33,7 +33,8 @@ inline Names<Spacing> spacing_names() {
 struct GridOptions {
   int steps = 20;
   Spacing spacing = Spacing::quadratic;
-  /// sigma / alpha of the first level. By default the schedule's largest.
+  /// sigma / alpha of the first level. By default the schedule's largest, or for the quadratic grid on cosine
+  /// betas a little below.
   std::optional<double> sigma_max{};
   /// sigma / alpha of the last level before clean data. By default the spacing decides.
   std::optional<double> sigma_min{};
@@ -70,6 +71,18 @@ inline std::pair<double, double> ratio_range(const Schedule& schedule, const Gri
   return {low, high};
 }
 
+/// Cosine betas end at a pole, where sigma / alpha leaps and a network is hardly trained. The quadratic grid
+/// starts half a step short of it.
+inline std::optional<double> start_below_pole(const Schedule& schedule, const GridOptions& options) {
+  const double most = schedule.ratio(schedule.last_time);
+  const double start = schedule.ratio(schedule.last_time * (1 - 0.5 / std::max(options.steps, 4)));
+  const bool pole = schedule.process == Process::vp && std::isfinite(most) &&
+                    most > 2 * schedule.ratio(0.99 * schedule.last_time);
+  return options.spacing == Spacing::quadratic && pole && start > options.sigma_min.value_or(0)
+             ? std::optional(start)
+             : std::nullopt;
+}
+
 inline Level spaced_level(const Schedule& schedule, const GridOptions& options, int i, double low,
                           double high) {
   const int steps = options.steps;
@@ -102,11 +115,12 @@ inline Level spaced_level(const Schedule& schedule, const GridOptions& options, 
 
 /// A grid of exactly `options.steps` steps, the last of which ends at clean data. A single step always
 /// starts at the noisy end.
-inline Grid make_grid(const Schedule& schedule, const GridOptions& options = {}) {
+inline Grid make_grid(const Schedule& schedule, GridOptions options = {}) {
   Grid::require_steps(options.steps);
   require(options.rho > 0 && std::isfinite(options.rho), "rho must be positive, got ", options.rho);
   require(options.shift > 0 && std::isfinite(options.shift), "shift must be positive, got ", options.shift);
   require(options.shift == 1 || schedule.process == Process::flow, "shift needs a flow schedule");
+  if (!options.sigma_max) options.sigma_max = detail::start_below_pole(schedule, options);
   const auto [low, high] = detail::ratio_range(schedule, options);
   std::vector<Level> levels;
   for (int i = 0; i < options.steps; ++i) {

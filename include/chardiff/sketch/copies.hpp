@@ -32,8 +32,8 @@ double chance_of_equality(ConstView<Scalar> x) {
 }
 
 /// The rows of a source that are left once its copies are taken out. Rows keep their relative weights. Data
-/// with few values repeats itself by chance, and loses only a factor that all its counts share; data with
-/// under `least` different rows is taken for categories, and stays whole.
+/// with few values repeats itself by chance, and loses only a factor that all its counts share, or nothing
+/// if it has under `least` different rows.
 template <class Scalar>
 std::vector<Index> rows_without_copies(const Source<Scalar>& source, Index least, const Reporter& reporter) {
   std::vector<std::pair<std::size_t, Index>> hashes(source.count);
@@ -52,15 +52,21 @@ std::vector<Index> rows_without_copies(const Source<Scalar>& source, Index least
   const auto middle = groups.begin() + std::ssize(groups) / 2;
   std::nth_element(groups.begin(), middle, groups.end());
   Index copies = middle->first;
-  if (copies == 1 || std::ssize(groups) < least) return {};
+  const Index kinds = std::ssize(groups);
+  const Index dimension = source.shape.dimension();
+  if (copies == 1 || kinds == 1) return {};
 
-  Batch<Scalar> different(least, source.shape.dimension());
-  for (Index i = 0; i < least; ++i)
-    different.row(i) =
-        source.read(hashes[groups[spread_pick(i, least, std::ssize(groups))].second].second, 1);
-  if (chance_of_equality<Scalar>(different) * std::pow(source.count, 2) > 1) {
-    for (const auto& group : groups) copies = std::gcd(copies, group.first);
+  Batch<Scalar> different(std::min(least, kinds), dimension);
+  for (Index i = 0; i < different.rows(); ++i)
+    different.row(i) = source.read(hashes[groups[spread_pick(i, different.rows(), kinds)].second].second, 1);
+  const bool by_chance = chance_of_equality<Scalar>(different) * std::pow(source.count, 2) > 1;
+  if (kinds < least) {
+    // A few short rows are categories whatever their values.
+    require(by_chance || dimension < 8, "a sketch needs at least ", least,
+            " samples, but these are copies of ", kinds);
+    return {};
   }
+  for (const auto& group : groups) copies = by_chance ? std::gcd(copies, group.first) : copies;
   std::vector<Index> rows;
   for (const auto& [size, place] : groups) {
     for (Index k = 0; copies > 1 && k < std::max<Index>(1, (size + copies / 2) / copies); ++k)

@@ -39,6 +39,7 @@ struct SketchOptions {
   std::uint64_t seed = 0;
   Reporter reporter{};
   Team team{};  ///< Every rank passes the same source, reads its share, and gets the whole sketch.
+  bool independent = false;  ///< Whether equal rows are separate draws, which all count, rather than copies.
 };
 
 /// Sketches a data set in four passes: copies, frames, moments, ChF. Up to a quarter of the samples are held
@@ -57,7 +58,8 @@ Sketch<Scalar> make_sketch(const Source<Scalar>& given, const Given<SketchOption
     require(frame && frame->dimension() == dimension, "a frame does not fit samples of shape ", shape);
     check_frame(*frame);
   }
-  const Source<Scalar> source = detail::without_copies(given, least, options.reporter);
+  const Source<Scalar> source =
+      options.independent ? given : detail::without_copies(given, least, options.reporter);
   const detail::SplitSource<Scalar> data(
       source, std::min(source.count / 4, std::clamp<Index>((Index{1} << 24) / dimension, 64, 4096)),
       options.reporter);

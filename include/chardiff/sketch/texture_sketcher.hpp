@@ -23,7 +23,7 @@ class TextureSketcher {
                                               {},
                                               TextureBins<Scalar>::ranges_of(layout, thinned(few, 512))};
     const Batch<Scalar> origin = product(clusters.parts().mean, PackedMatrix<Scalar>(parts.axes.transpose()));
-    for (Index sweep = 0; sweep < (regions > 1 ? 4 : 1); ++sweep) {
+    for (Index sweep = 0; sweep < (regions > 1 ? tuning::sweeps : 1); ++sweep) {
       parts.centres =
           cell_centres(y.slice(7 * sweep, y.rows() - 7 * sweep), leading, regions).rowwise() + origin.row(0);
       const auto& bins = *sweeps_.emplace_back(std::make_shared<const TextureBins<Scalar>>(layout, parts));

@@ -5,8 +5,6 @@
 #include <string>
 #include <type_traits>
 
-#include "chardiff/model/model.hpp"
-#include "chardiff/schedule/spacing.hpp"
 #include "chardiff/solver/ddim.hpp"
 #include "chardiff/solver/dpmpp.hpp"
 #include "chardiff/solver/euler_maruyama.hpp"
@@ -81,12 +79,6 @@ inline std::string name_of(const Solver& solver) {
     if (make({}) == solver) return std::string(name);
   }
   return text(solver);
-}
-
-/// What runs when no solver and no grid is named.
-inline Sampler default_sampler(const ModelOptions& model, int steps = GridOptions{}.steps) {
-  const Grid grid = make_grid(model.schedule, {.steps = steps});
-  return {UniPc{}, model.integer_time ? grid.snapped() : grid};
 }
 
 }  // namespace chardiff

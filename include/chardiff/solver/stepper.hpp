@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <random>
 #include <utility>
 
 #include "chardiff/band/terms.hpp"
@@ -22,7 +23,7 @@ template <class Scalar>
 struct StepOptions {
   /// What the outputs passed to `advance` stand for. `step(x, model)` needs the default.
   Prediction predicts = Prediction::clean;
-  std::uint64_t seed = 0;
+  std::optional<std::uint64_t> seed{};  ///< Without one, each run draws noise of its own.
   Index first = 0;              ///< The index of the first row, which with the seed decides its noise.
   NoiseSource<Scalar> noise{};  ///< Replaces the seeded noise.
 };
@@ -49,7 +50,11 @@ template <class Scalar>
 class Stepper {
  public:
   explicit Stepper(const Sampler& sampler, StepOptions<Scalar> options = {})
-      : plan_(sampler, options.predicts), options_(std::move(options)) {}
+      : plan_(sampler, options.predicts),
+        options_(std::move(options)),
+        seed_(options_.seed        ? *options_.seed
+              : plan_.stochastic() ? fresh_seed()
+                                   : 0) {}
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] bool done() const { return next_ == plan_.passes_.size(); }
@@ -101,6 +106,11 @@ class Stepper {
   struct Answer {
     ConstView<Scalar> output, unclipped, variance;
   };
+
+  static std::uint64_t fresh_seed() {
+    std::random_device source;
+    return std::uint64_t{source()} << 32 | source();
+  }
 
   template <class Work>
   auto in_step(const Work& work) {
@@ -182,7 +192,7 @@ class Stepper {
     if (options_.noise) {
       std::copy_n(own_noise_.data() + first, noise.size(), noise.data());
     } else {
-      const Noise source{options_.seed, Purpose::sampling, static_cast<std::uint32_t>(pass.draw)};
+      const Noise source{seed_, Purpose::sampling, static_cast<std::uint32_t>(pass.draw)};
       source.values(options_.first * size_[1] + first, noise.size(), noise.data());
     }
     if (!pass.learned) return;
@@ -198,6 +208,7 @@ class Stepper {
 
   Plan plan_;
   StepOptions<Scalar> options_;
+  std::uint64_t seed_;
   std::size_t next_ = 0;
   std::array<Index, 2> size_{};
   Batch<Scalar> buffers_;  // One row for each kept value that is alive at once.

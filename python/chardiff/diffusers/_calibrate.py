@@ -1,6 +1,5 @@
 """Calibration of a diffusers UNet with its scheduler."""
 
-import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,7 +8,7 @@ from weakref import WeakKeyDictionary
 import torch
 
 from .. import _calibration, _core
-from .._arrays import whole
+from .._arrays import FLOAT64, as_floats, whole
 from .._core import Error, Query
 from .._model import Model
 from .._sketch import Sketch
@@ -52,7 +51,7 @@ def calibrate(
         shape: Of one sample. By default from the UNet's config.
         inputs: Further arguments of the UNet. Samples take the rows of each tensor in turn, over and over.
         unconditional: The inputs that differ without the condition, for classifier-free guidance.
-        condition: A name for the inputs and their guidance, which must be the sketch's. By default a hash.
+        condition: A name for the inputs and their guidance, which must be the sketch's.
         count: As in `chardiff.calibrate`.
         batch: The most samples that the UNet is given at once.
     """
@@ -78,7 +77,7 @@ def calibrate(
             schedule=config.schedule,
             device=_first_weight(unet).device,
             batch=batch,
-            condition=_fingerprint(given),
+            condition=", ".join(_names(given)),
             conditions=_condition_count(inputs, unconditional or {}),
             integer_time=getattr(settings, "time_embedding_type", None) == "learned",
             learned_variance=config.learned_variance if channels is None else channels == 2 * shape[0],
@@ -105,7 +104,9 @@ def calibrate(
         start=False,
         progress=progress,
     )
-    calibration._native.notes = _identity.describe(unet, guidance_scale)
+    calibration._native.notes = _identity.describe(
+        unet, guidance_scale, guidance_rescale if unconditional else 0
+    )
     return CalibratedScheduler(calibration, scheduler)
 
 
@@ -138,12 +139,15 @@ def _map_tensors(value: Any, change: Callable[[torch.Tensor], Any]) -> Any:
     return change(value) if isinstance(value, torch.Tensor) else value
 
 
-def _fingerprint(inputs: Mapping[str, Any]) -> str:
-    def digest(data: bytes) -> str:
-        return hashlib.sha256(data).hexdigest()[:16]
-
-    hashes = _map_tensors(inputs, lambda tensor: digest(tensor.detach().cpu().float().numpy().tobytes()))
-    return "inputs " + digest(repr(hashes).encode()) if inputs else ""
+def _names(value: Any, name: str = "") -> list[str]:
+    """The parts of a condition's name, as the command makes them of a graph's inputs."""
+    if isinstance(value, Mapping):
+        return [part for key in sorted(value) for part in _names(value[key], f"{name}.{key}".lstrip("."))]
+    if isinstance(value, list | tuple):
+        return _names(dict(enumerate(value)), name)
+    if not isinstance(value, torch.Tensor):
+        return [f"{name}={value}"]
+    return [_core.input_name(name, as_floats(value, name, FLOAT64).reshape(value.shape[:1].numel(), -1))]
 
 
 def _condition_count(*all_inputs: Mapping[str, Any]) -> int:

@@ -25,11 +25,15 @@ def _excerpt(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.flatten()[:: max(1, tensor.numel() // 8)][:8].float()
 
 
-def describe(network: torch.nn.Module, guidance_scale: float) -> dict[str, str]:
+def describe(network: torch.nn.Module, guidance_scale: float, guidance_rescale: float) -> dict[str, str]:
     """A calibration's notes. A few values of some of the weights stand for them all."""
     held = [(name, tensor) for name, tensor in _tensors(network).items() if not tensor.is_meta]
     weights = {name: _excerpt(tensor).tolist() for name, tensor in held[:: max(1, len(held) // 64)]}
-    return {"weights": json.dumps(weights), "guidance_scale": repr(float(guidance_scale))}
+    return {
+        "weights": json.dumps(weights),
+        "guidance_scale": repr(float(guidance_scale)),
+        "guidance_rescale": repr(float(guidance_rescale)),
+    }
 
 
 def network_of(pipeline: Any) -> torch.nn.Module | None:
@@ -57,15 +61,22 @@ def require_same(notes: dict[str, str], pipeline: Any, arguments: dict[str, Any]
     scale = float(arguments.get("guidance_scale") or 1)
     if not getattr(pipeline, "do_classifier_free_guidance", scale > 1):
         scale = 1
-    if scale != float(notes["guidance_scale"]):
-        raise Error(
-            f"the calibration is for guidance_scale={float(notes['guidance_scale']):g}, not {scale:g}; "
-            "pass that to the pipeline, or calibrate again"
-        )
+    rescale = float(arguments.get("guidance_rescale") or 0) if scale != 1 else 0
+    for name, given in (("guidance_scale", scale), ("guidance_rescale", rescale)):
+        if given != float(notes[name]):
+            raise Error(
+                f"the calibration is for {name}={float(notes[name]):g}, not {given:g}; "
+                "pass that to the pipeline, or calibrate again"
+            )
     tensors, gaps = _tensors(network), []
-    for name, values in json.loads(notes["weights"]).items():
-        if name not in tensors or min(8, tensors[name].numel()) != len(values):
-            raise Error(f"the calibration is for another network: this one has no such weight as {name}")
+    for recorded_name, values in json.loads(notes["weights"]).items():
+        # The network may have been calibrated inside a wrapper, whose names have a prefix.
+        parts = recorded_name.split(".")
+        name = next(filter(tensors.__contains__, (".".join(parts[k:]) for k in range(len(parts)))), "")
+        if not name or min(8, tensors[name].numel()) != len(values):
+            raise Error(
+                f"the calibration is for another network: this one has no such weight as {recorded_name}"
+            )
         if not tensors[name].is_meta:  # Offloaded.
             recorded = torch.tensor(values)
             gaps.append(float((_excerpt(tensors[name]).cpu() - recorded).norm() / (recorded.norm() + 1e-4)))

@@ -50,6 +50,18 @@ def write_probe(
     )
 
 
+def write_loose() -> None:
+    """The labelled probe with no ranks, and with its answer repeated as variance channels."""
+    model = onnx.load(HERE / "labelled.onnx")
+    model.graph.node.append(helper.make_node("Concat", ["out_sample", "out_sample"], ["both"], axis=1))
+    model.graph.output[0].CopyFrom(
+        helper.make_tensor_value_info("both", TensorProto.FLOAT, ["batch", "channels"])
+    )
+    for port in model.graph.input:
+        port.type.tensor_type.ClearField("shape")
+    onnx.save(model, HERE / "loose.onnx")
+
+
 def write_outside(folder: Path) -> None:
     """A probe with each float weight in a file of its own, named as PyTorch names those of a large model."""
     model = onnx.load(HERE / "scalar-timestep.onnx")
@@ -154,6 +166,7 @@ if __name__ == "__main__":
     write_probe("batch-of-one", 1, TensorProto.INT64, [1])
     write_probe("labelled", "batch", TensorProto.FLOAT, ["batch"], labels=True)
     write_probe("labelled-batch-of-three", 3, TensorProto.FLOAT, [3], labels=True)
+    write_loose()
     write_outside(HERE / "outside")
     with torch.no_grad():
         write_pipeline(HERE / "pipeline")

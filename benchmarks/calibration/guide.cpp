@@ -1,0 +1,31 @@
+// The default guide against the plain solver. Prints each setting in which it does harm.
+
+#include <cmath>
+#include <cstdio>
+
+#include "parts.hpp"
+#include "support/guide_sweep.hpp"
+
+void sweep_guide() {
+  namespace sweep = testing::guide_sweep;
+  std::printf(
+      "| Target | Solver | Steps | Sliced W2, guided over plain | Off, plain | Off, guided "
+      "|\n|---|---|---|---|---|---|\n");
+  int settings = 0;
+  double logarithms = 0;
+  for (const auto& [name, components] : sweep::targets()) {
+    const chardiff::Mixture<float> mixture(components);
+    for (const char* solver : sweep::solvers) {
+      for (const int steps : {2, 3, 5, 10, 20}) {
+        const auto [w2, plain, guided] = sweep::run(mixture, solver, steps, 4096, 4);
+        ++settings;
+        logarithms += std::log(w2);
+        if (w2 > 1.05 || guided > 1.05 * plain + 0.005)
+          std::printf("| %s | %s | %d | %.2f | %.3f | %.3f |\n", name.c_str(), solver, steps, w2, plain,
+                      guided);
+      }
+    }
+  }
+  std::printf("\nOver all %d settings, the ratio's geometric mean is %.2f.\n", settings,
+              std::exp(logarithms / settings));
+}

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cmath>
+#include <limits>
+#include <optional>
+
+#include "chardiff/schedule/spacing.hpp"
+#include "chardiff/solver/stepper.hpp"
+#include "chardiff/solver/unipc.hpp"
+
+// What runs when no solver or no grid is named, in the library, the command and Python alike.
+namespace chardiff {
+
+namespace detail {
+
+/// That of data in [-1, 1], or what a VE schedule's range implies (Karras et al. 2022).
+inline double usual_deviation(const Schedule& schedule) {
+  return schedule.process == Process::ve ? schedule.last_time / 160 : 0.5;
+}
+
+/// The most by which a run widens Gaussian data, whether the network's output is exact or 1% off either way.
+inline double widening(const Sampler& sampler, const ModelOptions& model) {
+  constexpr Index columns = 128;
+  const double deviation = usual_deviation(model.schedule);
+  Batch<float> x = Noise{}.batch<float>(3, columns);
+  for (Index i = 0; i < x.rows(); ++i) {
+    const double scale = sampler.grid.start_scale * std::sqrt(columns / dot(&x(i, 0), &x(i, 0), columns));
+    Line<float>(&x(i, 0), columns) *= static_cast<float>(scale);
+  }
+  Batch<float> clean(x.rows(), columns);
+  for (Stepper<float> run(sampler, {.seed = 0}); !run.done(); run.advance(x, clean)) {
+    const Level level = run.prepare(x);
+    const double signal = level.alpha * deviation * deviation;
+    const double exact = signal / (level.alpha * signal + level.sigma * level.sigma);
+    const double own = exact - conversion(model.predicts, level).state;  // The part that is the network's.
+    for (Index i = 0; i < x.rows(); ++i)
+      Line<float>(&clean(i, 0), columns) =
+          static_cast<float>(exact + 0.01 * static_cast<double>(i - 1) * own) *
+          ConstLine<float>(&x(i, 0), columns);
+  }
+  double most = 0;
+  for (Index i = 0; i < x.rows(); ++i) most = std::max<double>(most, dot(&x(i, 0), &x(i, 0), columns));
+  return std::sqrt(most / columns) / deviation;
+}
+
+}  // namespace detail
+
+/// The quadratic grid, or on a VE schedule, where that would stop far too soon, Karras's. Long steps at high
+/// noise magnify a noise prediction's error, and Heun's and the PNDM family's own. If the solver would
+/// diverge, the grid starts as high as is safe.
+inline Grid default_grid(const ModelOptions& model, const Solver& solver, int steps) {
+  const auto from = [&](std::optional<double> high) {
+    GridOptions options{.steps = steps, .sigma_max = high};
+    if (model.schedule.process == Process::ve) {
+      options.spacing = Spacing::karras;
+      options.sigma_min =
+          std::max(model.schedule.first_time, detail::usual_deviation(model.schedule) / steps);
+    }
+    const Grid grid = make_grid(model.schedule, options);
+    return model.integer_time ? grid.snapped() : grid;
+  };
+  Grid best = from({});
+  // Steps this many are short. And a run that cannot be made at all is refused where it is made.
+  if (steps > 64) return best;
+  try {
+    if (Plan({solver, best}, model.predicts).learned_variance()) return best;
+  } catch (const Error&) {
+    return best;
+  }
+  constexpr double safe = 1.3;
+  double least = detail::widening({solver, best}, model);
+  double high = std::min(best.levels[0].ratio(), 1024.0);
+  for (int rung = 0; least > safe && rung < 24 &&
+                     (high /= 1.5) > std::max(detail::usual_deviation(model.schedule),
+                                              2 * model.schedule.ratio(model.schedule.first_time));
+       ++rung) {
+    if (model.integer_time && model.schedule.time(high) < steps) break;
+    const Grid grid = from(high);
+    const double found = detail::widening({solver, grid}, model);
+    if (found < least) std::tie(best, least) = std::pair(grid, found);
+  }
+  return best;
+}
+
+inline Solver default_solver() { return UniPc{}; }
+
+/// A solver on its default grid.
+inline Sampler default_sampler(const ModelOptions& model, int steps = GridOptions{}.steps,
+                               const Solver& solver = default_solver()) {
+  return {solver, default_grid(model, solver, steps)};
+}
+
+}  // namespace chardiff
