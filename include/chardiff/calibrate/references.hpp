@@ -161,14 +161,22 @@ class References {
     }
   }
 
-  /// The mean square error of `denoise(noisy, level)` on these samples, over the variance of the noise.
+  /// A mode with this share of the samples may be missing from the sketch by chance.
+  [[nodiscard]] double unseen_share() const {
+    return std::min(0.25, tuning::doubt / static_cast<double>(sketch->profile.count));
+  }
+
+  /// The mean square error of `denoise(noisy, level)`, over the variance of the noise, on all but the unseen
+  /// share of these samples.
   template <class Denoise>
   [[nodiscard]] double denoising_error(const Batch<Scalar>& x, double share, const Denoise& denoise) const {
     const Level level = karras_grid(model.options(), sketch->profile.spread(), 1, share, 0).levels[0];
     const Batch<Scalar> noisy = x + static_cast<Scalar>(level.ratio()) *
                                         Noise{seed(), Purpose::choice}.batch<Scalar>(x.rows(), x.cols());
-    return (denoise(noisy, level) - x).squaredNorm() / static_cast<double>(x.size()) /
-           std::pow(level.ratio(), 2);
+    Eigen::ArrayXd errors = (denoise(noisy, level) - x).rowwise().squaredNorm().template cast<double>();
+    std::sort(errors.begin(), errors.end());
+    const auto kept = static_cast<Index>(std::ceil((1 - unseen_share()) * static_cast<double>(x.rows())));
+    return errors.head(kept).mean() / static_cast<double>(x.cols()) / std::pow(level.ratio(), 2);
   }
 
   /// Whether samples that are far from the data as a set still have some tie to it. Guidance, or modes of the
@@ -201,12 +209,17 @@ class References {
     const double times_chance =
         std::max(own.squared_w2(data) / chance, own.chf_distance(data) / data.chf_chance(own.count));
     if (own.count > data.count && times_chance < 2 * tuning::doubt) stand_in_ = own;
+    // No run resolves what is finer than the schedule's least noise.
     const double share =
-        miss / (narrower.spread() + 1e-3 * std::max(std::abs(data.range[0]), std::abs(data.range[1])) +
-                1e-6);  // Constant data has rounding alone.
+        (miss - least_ratio(model.options())) /
+        (narrower.spread() + 1e-3 * std::max(std::abs(data.range[0]), std::abs(data.range[1])) +
+         1e-6);  // Constant data has rounding alone.
     if (!options.validate || !(share > tuning::foreign)) return;
     const auto [low, high] = value_range<Scalar>(x);
-    const double overhang = std::max(std::abs(low - data.range[0]), std::abs(high - data.range[1]));
+    const auto outer = value_range<Scalar>(x, -unseen_share());
+    const auto inner = value_range<Scalar>(x, unseen_share());
+    const double overhang = std::max({outer[0] - data.range[0], data.range[0] - inner[0],
+                                      data.range[1] - outer[1], inner[1] - data.range[1]});
     if (overhang <= tuning::overhang * std::min(high - low, data.range[1] - data.range[0]) &&
         related_to_data(thinned<Scalar>(x, 1024)))
       return;

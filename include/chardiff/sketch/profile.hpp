@@ -86,11 +86,14 @@ inline Volume profile_volume(const Shape& shape) {
   return {layout.channels, 1, layout.height, layout.width};
 }
 
+/// All but a hundredth of the values at each end, and this share more.
 template <class Scalar>
-std::array<double, 2> value_range(ConstView<Scalar> x) {
+std::array<double, 2> value_range(ConstView<Scalar> x, double more = 0) {
   Batch<Scalar> values = thinned(ConstView<Scalar>(x.data(), x.size(), 1), 1 << 14);
   std::sort(values.data(), values.data() + values.size());
-  return {values(values.size() / 100, 0), values(values.size() - 1 - values.size() / 100, 0)};
+  const auto cut =
+      static_cast<Index>(std::clamp(0.01 + more, 0.0, 0.25) * static_cast<double>(values.size()));
+  return {values(cut, 0), values(values.size() - 1 - cut, 0)};
 }
 
 /// Makes a Profile from a stream of samples.
