@@ -69,6 +69,8 @@ void add_run(CLI::App& command, cli::RunOptions& options, std::uint64_t max_step
   command.add_option("--sigma-max", options.sigma_max, "sigma/alpha at the first level");
   command.add_option("--sigma-min", options.sigma_min, "sigma/alpha at the last level before clean data");
   command.add_option("--shift", options.shift, "Flow shift of the grid");
+  command.add_option("--tokens", options.tokens, "An image's tokens, for a config with a dynamic shift")
+      ->check(CLI::PositiveNumber);
   command.add_option("--batch", options.batch, "Samples in flight at once")->transform(up_to(max_count));
 }
 

@@ -88,9 +88,10 @@ void Job::report_candidates(const chardiff::Validation& validation) {
   if (validation.candidates.empty()) return;
   lines_ += chardiff::text(validation);
   object_.open("candidates");
-  for (const auto& [name, score, outcome] : validation.candidates) {
+  for (const auto& [name, score, outcome, width] : validation.candidates) {
     object_.open(name).add("sliced_w2", score.sliced_w2).add("chf_distance", score.chf_distance);
-    object_.add("off_share", score.off_share).add("error", score.error).add("outcome", outcome).close();
+    object_.add("off_share", score.off_share).add("error", score.error).add("width", width);
+    object_.add("outcome", outcome).close();
   }
   object_.close();
 }

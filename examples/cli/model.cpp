@@ -85,8 +85,10 @@ chardiff::Sampler make_sampler(const LoadedModel& loaded, const RunOptions& opti
          .sigma_min = options.sigma_min,
          .shift = options.shift.value_or(1)});
   };
+  require(!options.tokens || (loaded.config && !options.solver && !options.names_grid()),
+          "--tokens sets the shift of a config's own run: it needs --config, and no solver or grid");
   if (loaded.config && !options.solver) {
-    chardiff::Sampler sampler = loaded.config->sampler(steps, options.eta);
+    chardiff::Sampler sampler = loaded.config->sampler(steps, options.eta, options.tokens);
     if (options.names_grid()) sampler.grid = grid();
     return fit_to(loaded.model, sampler);
   }

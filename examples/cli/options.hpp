@@ -45,6 +45,7 @@ struct RunOptions {
   std::optional<double> sigma_max;
   std::optional<double> sigma_min;
   std::optional<double> shift;
+  std::optional<std::ptrdiff_t> tokens;
   std::optional<std::ptrdiff_t> batch;
 
   [[nodiscard]] bool names_grid() const { return grid || sigma_max || sigma_min || shift; }

@@ -124,7 +124,7 @@ Result<Scalar> sample(const Model<Scalar>& model, const Sampler& requested,
                         ? Batch<Scalar>(options.start)
                         : Noise{options.seed}.batch<Scalar>(count, dimension, options.first);
   if (given(options.from, "the starting data")) {
-    require(sampler.solver.table() == nullptr,
+    require(sampler.solver.table() == nullptr || !sampler.solver.table()->has_start(),
             "the solver was fitted to runs from noise, and cannot start from data");
     x = static_cast<Scalar>(grid.levels[0].alpha) * options.from +
         static_cast<Scalar>(grid.levels[0].sigma) * x;

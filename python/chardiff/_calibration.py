@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copyreg
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
@@ -121,18 +121,58 @@ def calibrate(
         progress: Told each stage and the share of it that is done.
     """
     require_model(model)
+    steps = step_count(steps, grid)
+    request = Request(
+        steps,
+        None if solver is None else as_solver(solver),
+        None if grid is None else as_grid(model, steps, grid),
+    )
+    return calibrate_each(
+        model,
+        [request],
+        sketch,
+        count=count,
+        batch=batch,
+        seed=seed,
+        validate=validate,
+        start=start,
+        refine=refine,
+        replace=replace,
+        progress=progress,
+    )[0]
+
+
+class Request(NamedTuple):
+    steps: int
+    solver: Solver | None = None
+    grid: Grid | None = None
+    part_way: bool = False  # Whether the run starts from data, noised to the grid's first level.
+
+
+def calibrate_each(
+    model: Model,
+    requests: list[Request],
+    sketch: Sketch | None,
+    *,
+    count: int | None,
+    batch: int | None,
+    seed: int,
+    validate: bool,
+    start: bool,
+    progress: Reporter | None,
+    refine: bool = True,
+    replace: bool = True,
+) -> list[Calibration]:
+    """The same for several requests, from one set of long runs."""
     if sketch is not None and not isinstance(sketch, Sketch):
         raise TypeError(
             f"expected a Sketch, got {type(sketch).__name__}: make one with chardiff.sketch(data), "
             "and give the steps as steps=N"
         )
-    steps = step_count(steps, grid)
-    native = _arrays.engine(model.dtype).calibrate(
+    natives = _arrays.engine(model.dtype).calibrate(
         model._build(),
         None if sketch is None else sketch._as(model.dtype),
-        steps,
-        None if solver is None else as_solver(solver),
-        None if grid is None else as_grid(model, steps, grid),
+        list(requests),
         0 if count is None else _arrays.whole(count, "count", 1),
         0 if batch is None else _arrays.whole(batch, "batch", 1),
         _arrays.whole_seed(seed),
@@ -142,4 +182,4 @@ def calibrate(
         bool(replace),
         progress,
     )
-    return Calibration(native, model.dtype)
+    return [Calibration(native, model.dtype) for native in natives]

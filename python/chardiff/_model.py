@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from ._core import _Memory, _Model
 
-Prediction: TypeAlias = Literal["noise", "score", "x0", "clean", "v", "flow"]
+Prediction: TypeAlias = Literal["noise", "score", "x0", "clean", "v", "flow", "edm"]
 
 
 class Model:

@@ -53,19 +53,22 @@ void bind_sketch(nb::module_& module) {
       any, any, any, or_none);
 }
 
+/// The steps, the solver, the grid, and whether the run starts part-way.
+using Asked = std::tuple<int, std::optional<Solver>, std::optional<Grid>, bool>;
+
 template <class Scalar>
-Calibration<Scalar> fit(const Model<Scalar>& model, const Sketch<Scalar>* sketch, int steps,
-                        const Solver* solver, const Grid* grid, Index count, Index batch, std::uint64_t seed,
-                        bool validate, bool start, bool refine, bool replace, const nb::object& progress) {
-  Request request(steps);
-  if (solver != nullptr) request.solver = *solver;
-  if (grid != nullptr) request.grid = *grid;
+std::vector<Calibration<Scalar>> fit(const Model<Scalar>& model, const Sketch<Scalar>* sketch,
+                                     const std::vector<Asked>& asked, Index count, Index batch,
+                                     std::uint64_t seed, bool validate, bool start, bool refine, bool replace,
+                                     const nb::object& progress) {
+  std::vector<Request> requests;
+  for (const Asked& each : asked) {
+    Request& request = requests.emplace_back(0);
+    std::tie(request.steps, request.solver, request.grid, request.part_way) = each;
+  }
   const CalibrateOptions options{count, batch, seed,   validate, reporter(progress),
                                  {},    start, refine, replace};
-  return released([&] {
-    return sketch != nullptr ? calibrate(model, request, *sketch, options)
-                             : calibrate(model, request, options);
-  });
+  return released([&] { return detail::run_calibrations(model, std::move(requests), sketch, options); });
 }
 
 template <class Scalar>
@@ -86,6 +89,7 @@ void bind_calibration(nb::module_& module) {
                      return self.clusters || (table != nullptr && table->has_start());
                    })
       .def_ro("replaced", &Self::replaced)
+      .def_prop_ro("has_maps", &Self::has_maps)
       .def_rw("notes", &Self::notes)
       .def("require_options",
            [](const Self& self, const ModelOptions& options) { self.require_model(options); })
@@ -118,8 +122,7 @@ void bind_calibration(nb::module_& module) {
     const FittedTable& table = *solver.table();
     return Self{{{table.bands->layout().volume.dimension()}}, {solver, {Schedule::ve(), table.levels}}};
   });
-  module.def("calibrate", &fit<Scalar>, any, or_none, any, or_none, or_none, any, any, any, any, any, any,
-             any, or_none);
+  module.def("calibrate", &fit<Scalar>, any, or_none, any, any, any, any, any, any, any, any, or_none);
 }
 
 }  // namespace chardiff::python

@@ -11,6 +11,7 @@
 #include "chardiff/io/mixture.hpp"
 #include "chardiff/solver/defaults.hpp"
 #include "state.hpp"
+#include "table.hpp"
 
 namespace chardiff::python {
 namespace {
@@ -43,7 +44,7 @@ void bind_levels(nb::module_& module) {
 
   with_state(nb::class_<Schedule>(module, "Schedule", "The levels that a model was trained on."),
              &Schedule::process, &Schedule::betas, &Schedule::beta_min, &Schedule::beta_max,
-             &Schedule::first_time, &Schedule::last_time, &Schedule::ratios)
+             &Schedule::first_time, &Schedule::last_time, &Schedule::ratios, &Schedule::deviation)
       .def_static(
           "discrete",
           [](std::string_view betas, double start, double end, int timesteps, bool zero_terminal_snr) {
@@ -60,6 +61,10 @@ void bind_levels(nb::module_& module) {
           "betas"_a = "linear", "beta_min"_a = 0.1, "beta_max"_a = 20.0)
       .def_static("sub_vp", &Schedule::sub_vp, "beta_min"_a = 0.1, "beta_max"_a = 20.0)
       .def_static("ve", &Schedule::ve, "sigma_min"_a = 0.002, "sigma_max"_a = 80.0)
+      .def_static("edm", &Schedule::edm, "sigma_min"_a = 0.002, "sigma_max"_a = 80.0, "deviation"_a = 0.5,
+                  "angle"_a = false)
+      .def_ro("first_time", &Schedule::first_time, "The least noisy.")
+      .def_ro("last_time", &Schedule::last_time, "The noisiest.")
       .def_static("flow", &Schedule::flow, "time_scale"_a = 1.0)
       .def(
           "at_time",
@@ -195,7 +200,8 @@ void bind_model_options(nb::module_& module) {
                    [](const Config& config) { return prediction_names().name(config.prediction()); })
       .def_prop_ro("clipping", [](const Config& config) { return limits(config.clipping()); })
       .def_prop_ro("learned_variance", &Config::learned_variance)
-      .def("sampler", &Config::sampler, "steps"_a, "eta"_a.none());
+      .def_prop_ro("is_flow", [](const Config& config) { return config.schedule().process == Process::flow; })
+      .def("sampler", &Config::sampler, "steps"_a, "eta"_a.none(), "tokens"_a = nb::none());
 }
 
 void bind_rules(nb::module_& module) {
@@ -207,6 +213,10 @@ void bind_rules(nb::module_& module) {
              [=](const Sides& expected, const Sides& found) { return shape(expected).admits(shape(found)); });
   module.def("likely_cause", [=](const Sides& found, const Sides& expected) {
     return likely_cause(shape(found), shape(expected));
+  });
+  module.def("conversion", [](std::string_view predicts, const Level& level) {
+    const auto [state, output] = conversion(prediction_names().parse(predicts), level);
+    return std::pair(state, output);
   });
   module.def("input_name", [](const std::string& name, const Array<const double>& values) {
     return detail::input_name(name, view(values));
@@ -231,10 +241,12 @@ void bind_validation(nb::module_& module) {
       .def("__repr__", describe);
   bind_names(module, "Verdict", verdict_names());
   with_state(nb::class_<Judged>(module, "Judged", "One candidate's line in a calibration's report."),
-             &Judged::name, &Judged::score, &Judged::outcome)
+             &Judged::name, &Judged::score, &Judged::outcome, &Judged::width)
       .def_ro("name", &Judged::name)
       .def_ro("score", &Judged::score)
       .def_ro("outcome", &Judged::outcome, "Why it won, or why not.")
+      .def_ro("width", &Judged::width,
+              "Against a sketch: about the relative error in the width of the modes.")
       .def("__repr__", [=](const Judged& each) {
         return text("<", each.name, ": ", describe(each.score), ", ", each.outcome, ">");
       });
@@ -278,6 +290,7 @@ NB_MODULE(_core, module) {
   bind_model_options(module);
   bind_rules(module);
   bind_validation(module);
+  bind_table(module);
   bind_float32(module.def_submodule("float32"));
   bind_float64(module.def_submodule("float64"));
 }

@@ -91,7 +91,7 @@ def run_pixels(kind, unet, scheduler, steps, **options):
 
 def calibrate(unet, scheduler, steps, sketch=None, **options):
     return chardiff.diffusers.calibrate(
-        unet, scheduler, steps, sketch, **{"count": 4096, "batch": 4096, **options}
+        unet, scheduler, steps, sketch, **{"count": 4096, "batch": 4096, "progress": False, **options}
     )
 
 
@@ -127,8 +127,19 @@ def test_without_its_maps_the_wrapper_is_the_scheduler(name, sketch, monkeypatch
     scheduler = SCHEDULERS.get(name, lambda: diffusers.DDPMScheduler(variance_type="learned_range"))()
     wrapped = calibrate(unet, scheduler, 5, sketch, count=256, validate=False)
     monkeypatch.setattr(chardiff.Calibration, "apply", lambda *arguments: None)
-    theirs, ours = (run_latent(unet, each, 5, count=64) for each in (scheduler, wrapped))
-    torch.testing.assert_close(ours, theirs, atol=5e-3, rtol=0)
+
+    def latents(each):
+        seen = []
+        run_latent(
+            unet,
+            each,
+            5,
+            count=64,
+            callback_on_step_end=lambda *given: seen.append(given[3]["latents"]) or {},
+        )
+        return torch.stack(seen)
+
+    torch.testing.assert_close(latents(wrapped), latents(scheduler), atol=5e-3, rtol=5e-3)
 
 
 @pytest.mark.parametrize("kind", [diffusers.DDPMPipeline, diffusers.DDIMPipeline])
@@ -242,7 +253,14 @@ def test_another_run_is_refused(sketch):
         "eta": lambda: run_pixels(diffusers.DDIMPipeline, unet, wrapped, 5, eta=0.5),
         r"expected timestep \d+, got 600": lambda: wrapped.step(x, 600, x),
         r"expected \(4, 1, 2, 2\)": lambda: run_latent(unet, wrapped, 5, count=4, height=32, width=32),
-        "cannot start from an image": lambda: wrapped.add_noise(x, x, 600),
+        "begins at step 0, not 2": lambda: wrapped.set_begin_index(2),
+        "cannot run these sigmas": lambda: wrapped.set_timesteps(sigmas=[9, 7, 5, 3, 1]),
+        "for eta=1": lambda: run_pixels(
+            diffusers.DDIMPipeline,
+            unet,
+            calibrate(unet, wrapped, 5, sketch, eta=1, count=256, validate=False),
+            5,
+        ),
         "another schedule": lambda: CalibratedScheduler(
             wrapped.calibration, diffusers.DDIMScheduler(beta_end=0.01)
         ),
@@ -267,11 +285,24 @@ def test_other_weights_and_another_guidance_scale_are_refused(tmp_path):
         run_latent(unet, wrapped, 3, count=1, guidance_scale=2)
 
 
-def test_a_constructor_that_drops_the_calibration_warns(sketch, caplog, monkeypatch):
-    wrapped = calibrate(ExactUNet(), diffusers.DDIMScheduler(), 2, sketch, count=256)
-    monkeypatch.setattr(diffusers.logging.get_logger("diffusers"), "propagate", True)
-    diffusers.DDIMPipeline(ExactUNet(), wrapped)
-    assert "assigned to pipeline.scheduler" in caplog.text
+@pytest.mark.parametrize("scale", [0, 1])
+def test_a_guidance_scale_of_up_to_one_is_no_guidance(scale):
+    unet, scheduler = ExactUNet(), SCHEDULERS["euler"]()
+    inputs, without = ({"encoder_hidden_states": torch.full((1, 1, 1), value)} for value in (0.5, 0.0))
+    named = chardiff.sketch(draw(8192, seed=0) + 0.5, condition="bright")
+    wrapped = calibrate(
+        unet,
+        scheduler,
+        4,
+        named,
+        inputs=inputs,
+        unconditional=without,
+        guidance_scale=scale,
+        condition="bright",
+    )
+    assert run_latent(unet, wrapped, 4, prompts=(0.5,), guidance_scale=0).mean() == pytest.approx(
+        0.5, abs=0.02
+    )
 
 
 def test_a_calibrated_pipeline_is_saved_loaded_and_copied_whole(tmp_path):

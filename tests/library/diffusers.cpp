@@ -1,5 +1,7 @@
 #include "chardiff/io/diffusers.hpp"
 
+#include <functional>
+
 #include "support/gaussian.hpp"
 
 namespace diffusers_tests {
@@ -78,15 +80,17 @@ TEST_CASE("A setting of the run that we lack loads, and is refused by name by th
       {"UniPCMultistep", "predict_x0", "false"},
       {"UniPCMultistep", "solver_p", "{}"},
       {"UniPCMultistep", "disable_corrector", "[3]"},
-      {"UniPCMultistep", "use_flow_sigmas", R"(true, "use_karras_sigmas": true)"},
+      {"UniPCMultistep", "use_flow_sigmas", R"(true, "use_beta_sigmas": true)"},
+      {"LCM", "timestep_scaling", "0.01"},
+      {"LCM", "original_inference_steps", "5"},
+      {"EDMEuler", "sigma_schedule", R"("linear")"},
       {"EulerDiscrete", "interpolation_type", R"("log_linear")"},
       {"EulerDiscrete", "use_beta_sigmas", R"(true, "use_karras_sigmas": true)"},
       {"EulerDiscrete", "sigma_min", R"(-1, "use_karras_sigmas": true)"},
       {"DDIM", "timestep_spacing", R"("quadratic")"},
       {"DDPM", "variance_type", R"("other")"},
       {"FlowMatchEulerDiscrete", "use_dynamic_shifting", "true"},
-      {"UniPCMultistep", "use_dynamic_shifting", "true"},
-      {"DPMSolverMultistep", "use_dynamic_shifting", "true"},
+      {"UniPCMultistep", "use_dynamic_shifting", R"(true, "use_flow_sigmas": true)"},
       {"FlowMatchEulerDiscrete", "shift", "0"}};
   for (const auto& entry : cases) {
     const auto loaded = config(entry[0], '"' + entry[1] + "\": " + entry[2]);
@@ -97,16 +101,80 @@ TEST_CASE("A setting of the run that we lack loads, and is refused by name by th
 }
 
 TEST_CASE("A setting of the model that we lack is refused by name on reading") {
-  CHECK_REFUSED(config("EDMEuler"), "EDMEulerScheduler");
-  CHECK_REFUSED(config("DDIM", R"("beta_schedule": "laplace")"), "beta_schedule");
+  CHECK_REFUSED(config("UnCLIP"), "UnCLIPScheduler");
+  CHECK_REFUSED(config("EDMEuler", R"("prediction_type": "v_prediction")"), "sigma_data");
+  CHECK_REFUSED(config("DDIM", R"("beta_schedule": "cauchy")"), "beta_schedule");
   CHECK_REFUSED(config("DDIM", R"("beta_end": "0.02")"), "beta_end");
   CHECK_REFUSED(config("DDIM", R"("prediction_type": "flow_prediction")"), "prediction_type");
   CHECK_REFUSED(config("DDIM", R"("rescale_betas_zero_snr": true)"),
                 "rescale_betas_zero_snr cannot be used with prediction_type");
   CHECK_REFUSED(config("FlowMatchEulerDiscrete", R"("invert_sigmas": true)"), "invert_sigmas");
-  CHECK_REFUSED(
-      config("EulerDiscrete", R"("timestep_type": "continuous", "prediction_type": "v_prediction")"),
-      "timestep_type");
+}
+
+/// The distance of a run on Gaussian data from the exact flow.
+double flow_error(const Sampler& sampler) {
+  const testing::Gaussian gaussian;
+  const Batch<double> z = Batch<double>::Ones(1, 3);
+  const Batch<double> start = gaussian.state(sampler.grid.levels[0], z);
+  const auto result = sample(gaussian.model(sampler.grid.schedule), sampler, {.start = start});
+  return testing::relative_error(result.samples, gaussian.state(sampler.grid.levels.back(), z));
+}
+
+Grid public_grid(const std::string& name) {
+  return SchedulerConfig::read(testing::source_path("tests/data/diffusers/configs/" + name + ".json"))
+      .sampler(4, {}, 4096)
+      .grid;
+}
+
+template <class Value>
+void check_levels(const std::string& name, const Value& value, const std::array<double, 4>& expected) {
+  INFO(name);
+  const Grid grid = public_grid(name);
+  REQUIRE(grid.steps() == 4);
+  for (int i = 0; i < 4; ++i)
+    CHECK(std::invoke(value, grid.levels[i]) == Approx(expected[i]).epsilon(2e-4).margin(1e-7));
+}
+
+TEST_CASE("Public models' configs give their pipelines' levels") {
+  check_levels("flux-schnell", &Level::sigma, {1, 0.75, 0.5, 0.25});
+  check_levels("flux-dev", &Level::sigma, {1, 0.9045, 0.7595, 0.5128});
+  check_levels("qwen-image", &Level::sigma, {1, 0.7667, 0.4556, 0.02});
+  check_levels("cogvideox-2b", &Level::time, {999, 749, 499, 249});
+  check_levels("cogvideox-2b", [](const Level& level) { return level.alpha * level.alpha; },
+               {0, 0.010966, 0.095970, 0.390890});
+  check_levels("playground", &Level::ratio, {80, 9.7232, 0.46998, 0.002});
+  check_levels("stable-audio", &Level::ratio, {500, 42.17, 3.557, 0.3});
+  check_levels("lcm", &Level::time, {999, 759, 499, 259});
+  const Level edm = public_grid("playground").levels[1];
+  CHECK(edm.alpha == Approx(1 / std::hypot(0.5, edm.ratio())));
+  CHECK(edm.time == Approx(std::log(edm.ratio()) / 4));
+  const Level angle = public_grid("stable-audio").levels[2];
+  CHECK(angle.sigma == Approx(std::sin(angle.time * M_PI / 2)));
+}
+
+TEST_CASE("The pipeline beside a flow config decides whose levels are shifted") {
+  const testing::TemporaryFolder folder;
+  std::filesystem::create_directory(folder / "scheduler");
+  const io::Path path = folder.write(
+      "scheduler/scheduler_config.json",
+      R"({"_class_name": "FlowMatchEulerDiscreteScheduler", "shift": 1, "base_image_seq_len": 256})");
+  for (const auto& [name, last] : {std::pair{"StableDiffusion3", 0.001}, {"Flux", 0.25}}) {
+    (void)folder.write("model_index.json", text(R"({"_class_name": ")", name, R"(Pipeline"})"));
+    CHECK(SchedulerConfig::read(path).sampler(4).grid.levels[3].sigma == Approx(last));
+  }
+}
+
+TEST_CASE("Every solver follows the flow on EDM's schedules") {
+  for (const bool angle : {false, true}) {
+    const ModelOptions model{.predicts = Prediction::edm, .schedule = Schedule::edm(0.002, 80, 0.5, angle)};
+    for (const char* name : {"unipc-3", "dpmpp-2m", "heun", "ipndm"}) {
+      CAPTURE(angle, name);
+      const Sampler sampler{make_solver(name),
+                            make_grid(model.schedule, {.steps = 80, .spacing = Spacing::karras})};
+      CHECK(flow_error(sampler) < 0.01);
+      CHECK(default_grid(model, sampler.solver, 10).levels[0].ratio() > 10);
+    }
+  }
 }
 
 // The rest are the differences from diffusers that docs/diffusers.md lists.
@@ -127,15 +195,6 @@ TEST_CASE("A config's run has the steps asked for and stays inside the table") {
   const auto clipped =
       config("DPMSolverMultistep", R"("timestep_spacing": "trailing", "lambda_min_clipped": -3)");
   CHECK(clipped.sampler(50).grid.steps() == 50);
-}
-
-/// The distance of a run on Gaussian data from the exact flow.
-double flow_error(const Sampler& sampler) {
-  const testing::Gaussian gaussian;
-  const Batch<double> z = Batch<double>::Ones(1, 3);
-  const Batch<double> start = gaussian.state(sampler.grid.levels[0], z);
-  const auto result = sample(gaussian.model(sampler.grid.schedule), sampler, {.start = start});
-  return testing::relative_error(result.samples, gaussian.state(sampler.grid.levels.back(), z));
 }
 
 TEST_CASE("DDIM and PNDM step to the level at which the model is called next") {

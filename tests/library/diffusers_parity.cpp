@@ -28,10 +28,14 @@ Model<Scalar> network(const io::SchedulerConfig& config, std::vector<double>& ti
       const double clean =
           1.6 * std::tanh(0.6 * level.alpha * x(0, i) + 0.4 * std::sin(i + level.time / 200));
       const double noise = (x(0, i) - level.alpha * clean) / level.sigma;
-      out(0, i) = static_cast<Scalar>(predicts == Prediction::noise   ? noise
-                                      : predicts == Prediction::clean ? clean
-                                      : predicts == Prediction::v ? level.alpha * noise - level.sigma * clean
-                                                                  : noise - clean);
+      const double signal = 1 - level.sigma * level.sigma;
+      out(0, i) =
+          static_cast<Scalar>(predicts == Prediction::noise ? noise
+                              : predicts == Prediction::edm ? (level.alpha * clean - signal * x(0, i)) /
+                                                                  (level.sigma * std::sqrt(signal))
+                              : predicts == Prediction::clean ? clean
+                              : predicts == Prediction::v     ? level.alpha * noise - level.sigma * clean
+                                                              : noise - clean);
       if (out.cols() > dimension)
         out(0, dimension + i) = static_cast<Scalar>(0.05 + 0.04 * std::sin(x(0, i)));
     }
@@ -85,8 +89,10 @@ TEST_CASE("A config's run gives the model times and the samples of diffusers") {
       in_double = replay<double>(run, config);
       in_float = replay<float>(run, config);
     }));
-    CHECK(in_double < 1e-4);
-    CHECK(in_float < 1e-4);
+    // At zero SNR, diffusers' own float32 rounding of its table and its first step shows.
+    const double bound = json.find("zero_snr") == std::string::npos ? 1e-4 : 5e-3;
+    CHECK(in_double < bound);
+    CHECK(in_float < bound);
   }
 }
 

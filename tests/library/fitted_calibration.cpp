@@ -165,6 +165,36 @@ TEST_CASE("A fitted run is the same in any loop, batch, precision and thread cou
                        all.cast<double>()) < 1e-4);
 }
 
+TEST_CASE("Several step counts, and a run from data, are fitted to one set of long runs") {
+  const Model<float> model = two_tones<float>({{2, 6, 6}});
+  const CalibrateOptions options{.count = 32};
+  Request half(3);
+  half.grid = make_grid(model.schedule(), {.steps = 6, .spacing = Spacing::trailing}).tail(0.5);
+  half.part_way = true;
+  const auto all = calibrate_each(model, {3, 5, half}, options);
+  const auto three = calibrate(model, 3, options);
+  CHECK(all[0].sampler.solver == three.sampler.solver);
+  CHECK(all[1].sampler.solver == calibrate(model, 5, options).sampler.solver);
+  CHECK(calibrate_each(model, {3, 3}, options)[1].model_evaluations <= 2 * three.model_evaluations - 32 * 24);
+
+  const testing::TemporaryFolder folder;
+  io::write_calibration(folder / "file", all[2]);
+  const auto calibration = io::read_calibration<float>(folder / "file");
+  const Level first = half.grid->levels[0];
+  CHECK(calibration.sampler.grid.levels[0] == first);
+  const Batch<float> data = sample(model, all[1], {.count = 64, .seed = 1}).samples;
+  const SampleOptions<float> from{.seed = 2, .from = data};
+  const Grid fine =
+      make_grid(model.schedule(), {.steps = 100, .spacing = Spacing::karras, .sigma_max = first.ratio()});
+  const Batch<float> truth = sample(model, {UniPc{}, fine}, from).samples;
+  CHECK((sample(model, calibration, from).samples - truth).norm() <
+        0.5 * (sample(model, {UniPc{}, *half.grid}, from).samples - truth).norm());
+  CHECK_REFUSED(sample(model, calibration, {.count = 1}), "cannot start from noise");
+  CHECK_REFUSED(sample(model, all[0], from), "cannot start from data");
+  half.grid.reset();
+  CHECK_REFUSED(calibrate(model, half), "needs a grid");
+}
+
 TEST_CASE("A named grid is kept, and the start can be left alone") {
   const Model<float> model = two_tones<float>({{1, 8, 8}, Prediction::flow, Schedule::flow()});
   Request request(4);

@@ -22,9 +22,7 @@ class Bands {
         starts_(layout.bands() + 1),
         order_(dimension()),
         mean_(dimension()) {
-    std::vector<std::uint32_t> band = layout.cell_of_each();
-    for (std::uint32_t& entry : band) entry = layout.cell_bands[entry];
-    for (std::size_t k = 0; k < layout.coarse.size(); ++k) band[layout.coarse[k]] = layout.coarse_bands[k];
+    const std::vector<std::uint32_t> band = layout.band_of_each();
     for (const std::uint32_t entry : band) ++starts_[entry + 1];
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
     std::vector<Index> next = starts_;

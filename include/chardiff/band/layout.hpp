@@ -52,6 +52,14 @@ struct BandLayout {
     return all;
   }
 
+  /// The band of each coefficient, with the coarse axes in the places of the coarse coefficients.
+  [[nodiscard]] std::vector<std::uint32_t> band_of_each() const {
+    std::vector<std::uint32_t> band = cell_of_each();
+    for (std::uint32_t& entry : band) entry = cell_bands[entry];
+    for (std::size_t k = 0; k < coarse.size(); ++k) band[coarse[k]] = coarse_bands[k];
+    return band;
+  }
+
   /// Fails unless the parts fit each other.
   void check() const {
     const Index channels = volume.channels;

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "chardiff/calibrate/contest.hpp"
 #include "chardiff/model/wrappers.hpp"
@@ -23,40 +24,62 @@ Calibration<Scalar> best_candidate(References<Scalar>& references, Proposer<Scal
     contest.enter_baseline(1);
   }
   Calibration<Scalar> calibration = contest.result();
-  if (!references.sketch && proposer.search()) {
+  if (!references.sketch && proposer.search() && proposer.is_whole()) {
     const auto [kept, plain] = contest.marks();
     calibration.validation.worth = proposer.search()->calls_to_reach(kept.distance, plain.distance);
   }
   return calibration;
 }
 
-/// The whole of calibration: gather references, propose candidates, judge them, keep the best.
+/// The whole of calibration: gather references once, and for each request propose candidates, judge them and
+/// keep the best.
 template <class Scalar>
-Calibration<Scalar> run_calibration(const Model<Scalar>& model, Request request, const Sketch<Scalar>* sketch,
-                                    const CalibrateOptions& options) {
+std::vector<Calibration<Scalar>> run_calibrations(const Model<Scalar>& model, std::vector<Request> requests,
+                                                  const Sketch<Scalar>* sketch,
+                                                  const CalibrateOptions& options) {
   if (sketch) require_sketch_fits(*sketch, model.options());
-  require(request.steps >= 1, "calibration needs at least one step, got ", request.steps);
-  const std::optional<Sampler> named = named_sampler(model, request);
-  if (request.grid) request.grid = named->grid;
-
-  References<Scalar> references(model, request, sketch, options);
-  Proposer<Scalar> proposer(references, request);
-  Calibration<Scalar> calibration = [&] {
-    if (references.batch == 0 && request.steps > max_fitted_steps) return proposer.baselines()[0].calibration;
-    references.gather();
-    return options.validate ? best_candidate(references, proposer) : proposer.propose()[0].calibration;
-  }();
-
-  const Sampler& kept = calibration.sampler;
-  if ((request.solver && !(kept.solver == named->solver)) || (request.grid && kept.grid != named->grid))
-    calibration.replaced = named;
-  calibration.signature = references.signature();
-  for (const bool shifted : {false, true}) {
-    if (calibration.signature) model.memory().note_match(calibration.signature->key(shifted));
+  require(!requests.empty(), "calibration needs at least one request");
+  Request longest = requests[0];
+  for (Request& request : requests) {
+    require(request.steps >= 1, "calibration needs at least one step, got ", request.steps);
+    require(request.solver.has_value() == longest.solver.has_value(),
+            "requests that share their long runs must all name a solver, or none");
+    require(!request.part_way || (request.grid && !request.solver && !sketch),
+            "a run from part-way needs a grid, and takes no solver and no sketch");
+    const std::optional<Sampler> named = named_sampler(model, request);
+    if (request.grid) request.grid = named->grid;
+    longest.steps = std::max(longest.steps, request.steps);
+    longest.part_way = longest.part_way || request.part_way;
   }
-  calibration.model_evaluations = references.meter.evaluations();
+
+  References<Scalar> references(model, longest, sketch, options);
+  std::vector<Calibration<Scalar>> all;
+  for (const Request& request : requests) {
+    Proposer<Scalar> proposer(references, request);
+    Calibration<Scalar>& calibration = all.emplace_back([&] {
+      if (references.batch == 0 && request.steps > max_fitted_steps)
+        return proposer.baselines()[0].calibration;
+      if (references.pieces().empty()) references.gather();
+      references.aim(request);
+      return options.validate ? best_candidate(references, proposer) : proposer.propose()[0].calibration;
+    }());
+    const std::optional<Sampler> named = named_sampler(model, request);
+    const Sampler& kept = calibration.sampler;
+    if ((request.solver && !(kept.solver == named->solver)) || (request.grid && kept.grid != named->grid))
+      calibration.replaced = named;
+  }
+
+  const std::optional<Signature> signature = references.signature();
+  for (const bool shifted : {false, true}) {
+    if (signature) model.memory().note_match(signature->key(shifted));
+  }
+  const Index evaluations = references.meter.evaluations();
+  for (Calibration<Scalar>& calibration : all) {
+    calibration.signature = signature;
+    calibration.model_evaluations = evaluations;
+  }
   references.meter.forget();
-  return calibration;
+  return all;
 }
 
 }  // namespace detail
@@ -67,7 +90,7 @@ Calibration<Scalar> run_calibration(const Model<Scalar>& model, Request request,
 template <class Scalar>
 Calibration<Scalar> calibrate(const Model<Scalar>& model, const Request& request,
                               const Sketch<Scalar>& sketch, const CalibrateOptions& options = {}) {
-  return detail::run_calibration(model, request, &sketch, options);
+  return std::move(detail::run_calibrations(model, {request}, &sketch, options)[0]);
 }
 
 /// Calibrates towards the model's own long runs. A solver is fitted to them, and serves any condition like
@@ -77,7 +100,15 @@ Calibration<Scalar> calibrate(const Model<Scalar>& model, const Request& request
 template <class Scalar>
 Calibration<Scalar> calibrate(const Model<Scalar>& model, const Request& request,
                               const CalibrateOptions& options = {}) {
-  return detail::run_calibration<Scalar>(model, request, nullptr, options);
+  return std::move(detail::run_calibrations<Scalar>(model, {request}, nullptr, options)[0]);
+}
+
+/// The same for several requests, such as step counts, from one set of long runs. Each calibration's
+/// `model_evaluations` is the cost of them all.
+template <class Scalar>
+std::vector<Calibration<Scalar>> calibrate_each(const Model<Scalar>& model, std::vector<Request> requests,
+                                                const CalibrateOptions& options = {}) {
+  return detail::run_calibrations<Scalar>(model, std::move(requests), nullptr, options);
 }
 
 /// A sketch of long runs of the model itself. It draws twice the count of a batch for maps, and adds that

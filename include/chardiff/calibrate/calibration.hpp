@@ -61,6 +61,7 @@ struct Calibration {
   std::optional<Signature> signature{};  ///< For a model with no id, under one condition.
   std::optional<Sampler> replaced{};     ///< The sampler that was named, if another won.
   std::map<std::string, std::string> notes{};  ///< Yours, or a wrapper's. A file keeps them.
+  bool part_way = false;  ///< Whether runs start from data, given as `from`, rather than from noise.
 
   /// In your own loop: turns unit normal noise into the first state, in place.
   void start(View<Scalar> noise) const {
@@ -151,8 +152,8 @@ template <class Scalar>
 Result<Scalar> sample(const Model<Scalar>& model, const Calibration<Scalar>& calibration,
                       SampleOptions<Scalar> options) {
   require(!options.guide, "a calibration was fitted without another guide, and cannot be combined with one");
-  require(options.from.rows() == 0,
-          "a calibration was fitted to runs from noise, and cannot start from data");
+  require((options.from.rows() > 0) == calibration.part_way, "the calibration was fitted to runs from ",
+          calibration.part_way ? "data, and cannot start from noise" : "noise, and cannot start from data");
   calibration.require_model(model, options.first);
   options.guide = calibration.guide();
   return sample(model, calibration.sampler, options);

@@ -50,14 +50,15 @@ class Proposer {
   Proposer(References<Scalar>& references, const Request& request)
       : references_(references), model_(references.model), options_(references.options), request_(request) {}
 
+  /// Whether the run goes from noise to clean data. Any other has no stand-in on another grid.
+  [[nodiscard]] bool is_whole() const { return !request_.part_way && ends_clean(); }
+
   /// The plain samplers that the result must not be worse than: the one that was named, and the default.
   [[nodiscard]] Candidates baselines() const {
     Candidates all;
     const std::optional<Sampler> named = named_sampler(model_, request_);
     if (named) all.push_back(candidate(*named, text(name_of(named->solver), ", as named")));
-    // A run that is meant to stop early has no stand-in.
-    if (named && (!options_.replace || !all_but_clean(named->grid.levels.back(), references_.spread)))
-      return all;
+    if (named && (!options_.replace || !is_whole())) return all;
     const Sampler usual = default_sampler(model_.options(), request_.steps);
     if (!named || !(named->solver == usual.solver && named->grid == usual.grid))
       all.push_back(candidate(usual, text(name_of(usual.solver), ", the default")));
@@ -98,11 +99,18 @@ class Proposer {
 
   [[nodiscard]] Candidate<Scalar> candidate(Sampler sampler, std::string name) const {
     const int steps = sampler.grid.steps();
-    return {{model_.options(), std::move(sampler), {}, std::vector<Correction<Scalar>>(steps)},
+    return {{.model = model_.options(),
+             .sampler = std::move(sampler),
+             .corrections = std::vector<Correction<Scalar>>(steps),
+             .part_way = request_.part_way},
             std::move(name)};
   }
 
  private:
+  [[nodiscard]] bool ends_clean() const {
+    return !request_.grid || all_but_clean(request_.grid->levels.back(), references_.spread);
+  }
+
   Candidate<Scalar> with_maps(Candidate<Scalar> base) {
     base.calibration = detail::with_maps(std::move(base.calibration), references_);
     return base;
@@ -119,12 +127,14 @@ class Proposer {
   Candidate<Scalar> fitted() {
     const Study<Scalar>& study = references_.study();
     const int steps = request_.steps;
-    const bool start = options_.start && !request_.solver;
+    const bool start = options_.start && !request_.solver && !request_.part_way;
+    const bool chooses = !request_.grid || (request_.part_way && ends_clean());
     const Runs few = study.fitting.head(std::max<Index>(12, study.fitting.count / 3));
     references_.meter.begin("fitting",
-                            (few.count * (request_.grid ? 0 : level_trials) + study.fitting.count) * steps);
-    const Grid grid =
-        request_.grid ? *request_.grid : choose_levels(study, steps, start, references_.conditions > 0, few);
+                            (few.count * (chooses ? level_trials : 0) + study.fitting.count) * steps);
+    const Grid grid = chooses
+                          ? choose_levels(study, steps, start, references_.conditions > 0, few, request_.grid)
+                          : *request_.grid;
     const Regression regression = regress(study, grid, start, study.fitting);
     references_.meter.begin("refining",
                             Effort::stages * (2 * study.fitting.count + study.held_out.count) * steps);

@@ -61,7 +61,7 @@ class Contest {
                               best.marks.chance > 0 ? best.marks.chf_chance : 0, plain.candidate.name()};
     for (const Entry& entry : entries_)
       calibration.validation.candidates.push_back(
-          {entry.candidate.name(), entry.marks, outcome(entry, best)});
+          {entry.candidate.name(), entry.marks, outcome(entry, best), entry.marks.width});
     return calibration;
   }
 

@@ -20,7 +20,8 @@ struct Marks : Score {
   double chf_chance = 0;
   double excess = 0;  ///< The mean logarithm of the factor by which samples are off.
   double astray = 0;  ///< The share that end on another picture than their long runs.
-  double rank = 0;    ///< All the measures in one, to choose among candidates that do no harm.
+  double width = 0;   ///< See Judged.
+  double rank = 0;    ///< The other measures in one, to choose among candidates that do no harm.
   Index count = 0;
 };
 
@@ -41,12 +42,13 @@ class Judge {
     Sampler sampler = candidate.calibration.sampler;
     sampler.grid.end_scale = 1;
     references_.meter.begin("judging", runs_.count * (sampler.grid.steps() + 1));
-    const bool paired = round == 0 && !references_.sketch;
+    if (round == 0 && !references_.sketch) return references_.study().run(sampler, runs_);
+    const bool part_way = candidate.calibration.part_way;
     return sample(model_, sampler,
                   {.count = runs_.count,
                    .seed = seed_ + round,
                    .first = runs_.first,
-                   .start = paired ? references_.study().long_runs.noise(runs_) : ConstView<Scalar>(),
+                   .from = part_way ? references_.study().long_runs.samples(runs_) : ConstView<Scalar>(),
                    .guide = candidate.calibration.guide()})
         .samples;
   }
@@ -59,8 +61,9 @@ class Judge {
                                      : against_long_runs(ended, grid.levels.back());
     const double typical = add_strays(marks, x);
     // Against long runs, the pairs' loss already sees all that these do.
-    if (references_.sketch)
-      marks.rank += std::pow(marks.off_share / tuning::rare, 2) + std::pow(typical / tuning::pull_unit, 2);
+    if (!references_.sketch) return marks;
+    marks.rank += std::pow(marks.off_share / tuning::rare, 2);
+    marks.width = typical;
     return marks;
   }
 
@@ -96,7 +99,12 @@ class Judge {
 
   /// Whether a candidate is so much better that it should displace a preferred one.
   [[nodiscard]] static bool clearly_better(const Marks& own, const Marks& other) {
-    return own.rank + (own.chance > 0 ? 2 : 0) < tuning::clear_gain * other.rank;
+    // Truer widths do not make up for samples that have left their modes.
+    const double counted = std::abs(own.off_share - other.off_share) <= tuning::rare ? 1 : 0;
+    const auto whole = [&](const Marks& marks) {
+      return marks.rank + counted * std::pow(marks.width / tuning::pull_unit, 2);
+    };
+    return whole(own) + (own.chance > 0 ? 2 : 0) < tuning::clear_gain * whole(other);
   }
 
  private:

@@ -18,6 +18,9 @@ struct Request {
   int steps;
   std::optional<Solver> solver{};
   std::optional<Grid> grid{};
+  /// Whether the run starts from data that is noised to the grid's first level (image-to-image). The fit may
+  /// then move the grid's other levels. It needs a grid, and takes no sketch and no solver.
+  bool part_way = false;
 
   Request(int step_count) : steps(step_count) {}
   Request(Sampler sampler)

@@ -49,7 +49,8 @@ class References {
     const Index dimension = model.dimension();
     const bool named = sketch || request.solver;
     // Maps can hold short vectors to thin modes, and the many samples that they need are cheap.
-    const bool brief = model.options().shape.size() == 1 && dimension <= BandLayout::max_axes &&
+    const bool brief = !request.part_way && model.options().shape.size() == 1 &&
+                       dimension <= BandLayout::max_axes &&
                        (options.count == 0 || options.count >= min_projection_batch);
     const Index rows = named || brief ? options.count_for(dimension) : 0;
     runs_ = options.long_runs_for(dimension, long_steps_, named);
@@ -106,6 +107,12 @@ class References {
       filled += size;
     }
     return all;
+  }
+
+  /// Makes the short runs of the study start as this request's do.
+  void aim(const Request& request) {
+    if (request.part_way) (void)study();
+    if (study_) study_->part_way = request.part_way;
   }
 
   /// The long runs with all their states. They are made when first asked for.

@@ -44,6 +44,8 @@ struct Judged {
   std::string name;  ///< What runs: the start, the solver and the maps.
   Score score{};
   std::string outcome{};  ///< Why it won, or why not.
+  /// Against a sketch only: about the relative error in the width of the modes. Negative is too narrow.
+  double width = 0;
 };
 
 struct Validation {
@@ -63,10 +65,10 @@ struct Validation {
       stream << text(std::left, std::setw(static_cast<int>(width)), name,
                      text(std::setw(11), std::setprecision(3), cells)..., "  ", outcome, '\n');
     };
-    line("candidate", "", "sliced W2", "ChF", "off share", "error");
-    for (const auto& [name, score, outcome] : report.candidates)
+    line("candidate", "", "sliced W2", "ChF", "off share", report.after.error > 0 ? "error" : "width");
+    for (const auto& [name, score, outcome, widened] : report.candidates)
       line(name, outcome, score.sliced_w2, score.chf_distance, score.off_share,
-           score.error > 0 ? text(std::setprecision(3), score.error) : "");
+           report.after.error > 0 ? score.error : widened);
     return stream;
   }
 };

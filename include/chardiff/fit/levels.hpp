@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -46,17 +47,20 @@ inline bool finer_on_balance(const Regression& fit, const Regression& other) {
 inline constexpr int level_trials = 5;
 
 /// The levels for a fitted run. The forecast places them for free, and trial fits on `runs` settle
-/// what it cannot know.
+/// what it cannot know. A run from part-way begins with a `given` grid instead, and keeps its first level.
 template <class Scalar>
-Grid choose_levels(const Study<Scalar>& study, int steps, bool with_start, bool conditional, Runs runs) {
+Grid choose_levels(const Study<Scalar>& study, int steps, bool with_start, bool conditional, Runs runs,
+                   const std::optional<Grid>& given = {}) {
   const ModelOptions& model = study.model.options();
-  const Forecast<Scalar> forecast(study, with_start, runs);
+  std::optional<Forecast<Scalar>> forecast;
+  if (!given) forecast.emplace(study, with_start, runs);
   const auto through = [&](std::vector<Level> levels) {
     const Grid grid = Grid::through(model.schedule, std::move(levels));
     return model.integer_time ? grid.snapped() : grid;
   };
-  const std::vector<Level> guess = karras_grid(model, study.spread, steps, 4.0 * steps, 1.5 / steps).levels;
-  Grid grid = through(forecast.improved(guess, conditional));
+  const double high = given ? given->levels[0].ratio() / study.spread : 4.0 * steps;
+  std::vector<Level> guess = karras_grid(model, study.spread, steps, high, 1.5 / steps).levels;
+  Grid grid = given ? *given : through(forecast->improved(guess, conditional));
   Regression best = regress(study, grid, with_start, runs);
   const auto consider = [&](std::vector<Level> levels, bool (*better)(const Regression&, const Regression&)) {
     const Grid trial = through(std::move(levels));
@@ -67,8 +71,13 @@ Grid choose_levels(const Study<Scalar>& study, int steps, bool with_start, bool 
     best = std::move(found);
     return true;
   };
-  // The model may not forgive a start without the condition's mean.
-  if (conditional) consider(forecast.improved(guess, false), clearly_nearer);
+  if (given) {
+    guess[0] = given->levels[0];
+    if (guess[1].ratio() < guess[0].ratio()) consider(guess, clearly_nearer);
+  } else if (conditional) {
+    // The model may not forgive a start without the condition's mean.
+    consider(forecast->improved(guess, false), clearly_nearer);
+  }
   const Grid& path = study.long_runs.grid();
   if (std::vector<Level> levels = grid.levels; steps > 2 && move_level(levels, 1, tuning::second_level, path))
     consider(levels, clearly_nearer);

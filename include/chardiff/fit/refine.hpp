@@ -81,7 +81,7 @@ FittedTable refine(const Study<Scalar>& study, const Regression& start, const Gr
           study.fitting.first + (round * effort.batch + stage) % (study.fitting.count - effort.batch + 1),
           effort.batch};
       const auto frequencies = study.frequencies(++round);
-      Adjoint<Scalar> adjoint(study.model, table, grid, study.long_runs.noise(runs), runs.first);
+      Adjoint<Scalar> adjoint(study.model, table, grid, study.starts(grid, runs), runs.first);
       const Batch<Scalar> targets = study.long_runs.states(grid.levels.back(), runs);
       Batch<Scalar> pull(runs.count, targets.cols());
       for_parts(runs.count, 1, [&](Index i, Index /*size*/) {

@@ -188,7 +188,7 @@ template <class Scalar>
 Regression regress(const Study<Scalar>& study, const Grid& grid, bool with_start, Runs runs) {
   Regression result{{study.shared_bands, grid.levels, std::vector<FittedRow>(grid.levels.size())}};
   Terms<Scalar> terms(study.bands, runs.count);
-  Batch<Scalar> x = study.long_runs.noise(runs);
+  Batch<Scalar> x = study.starts(grid, runs);
   Rooms<Scalar> rooms(runs.count, x.cols());
   const auto fit_row = [&](std::size_t index) {
     const Level& to = grid.levels[index];

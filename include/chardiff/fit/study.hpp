@@ -37,6 +37,8 @@ class Study {
   const Bands<Scalar>& bands;
   const PatchChf<Scalar> patches;
   const double spread;
+  bool part_way =
+      false;  ///< Whether short runs start from the long runs' states, rather than from their noise.
 
   Study(const Model<Scalar>& studied, const LongRuns<Scalar>& runs, Runs fitted, Runs held,
         const Volume& volume, ConstView<Scalar> rough, std::uint64_t seed)
@@ -91,10 +93,16 @@ class Study {
     return each[0].squaredNorm() / std::pow(runs.count, 2) / static_cast<double>(each[0].size());
   }
 
-  /// Where a sampler ends from the noise of these runs.
+  /// What stands for the unit noise of these runs on a grid.
+  [[nodiscard]] Batch<Scalar> starts(const Grid& grid, Runs runs) const {
+    if (!part_way) return long_runs.noise(runs);
+    return long_runs.states(grid.levels[0], runs) / static_cast<Scalar>(grid.start_scale);
+  }
+
+  /// Where a sampler ends from the starts of these runs.
   [[nodiscard]] Batch<Scalar> run(Sampler sampler, Runs runs) const {
     sampler.grid.end_scale = 1;
-    return sample(model, sampler, {.first = runs.first, .start = long_runs.noise(runs)}).samples;
+    return sample(model, sampler, {.first = runs.first, .start = starts(sampler.grid, runs)}).samples;
   }
 
   [[nodiscard]] double loss(const Sampler& sampler, Runs runs) const {

@@ -18,6 +18,7 @@ void write_schedule(Writer<Scalar>& out, const Schedule& schedule) {
   out.numbers("schedule.range",
               {schedule.beta_min, schedule.beta_max, schedule.first_time, schedule.last_time});
   out.numbers("schedule.ratios", schedule.ratios);
+  if (schedule.is_edm()) out.numbers("schedule.deviation", {schedule.deviation});
 }
 
 template <class Scalar>
@@ -43,8 +44,10 @@ Grid read_grid(Reader<Scalar>& in, const std::string& prefix) {
             {},
             scales[0],
             scales[1]};
-  const Schedule& schedule = grid.schedule;
-  require(range[2] >= 0 && range[2] < range[3] &&
+  Schedule& schedule = grid.schedule;
+  if (schedule.is_edm()) schedule.deviation = in.numbers("schedule.deviation", 1)[0];
+  require(schedule.deviation > 0, "the schedule's data deviation is ", schedule.deviation);
+  require((range[2] >= 0 || schedule.process == Process::edm) && range[2] < range[3] &&
               (!schedule.is_discrete() || range[3] + 1 == static_cast<double>(schedule.ratios.size())),
           "the schedule cannot run from time ", range[2], " to ", range[3]);
   for (std::size_t i = 0; i < schedule.ratios.size(); ++i) {
@@ -78,7 +81,8 @@ void write_report(Writer<Scalar>& out, const Validation& report) {
   out.set("validation.plain", plain);
   out.numbers("validation.pairs", {before.error, after.error, worth});
   for (std::size_t i = 0; i < candidates.size(); ++i) {
-    const auto& [name, score, outcome] = candidates[i];
+    const auto& [name, score, outcome, width] = candidates[i];
+    if (width != 0) out.numbers(text("candidate.", i, ".width"), {width});
     out.numbers(text("candidate.", i), {score.chf_distance, score.sliced_w2, score.off_share, score.error});
     out.set(text("candidate.", i, ".name"), name);
     out.set(text("candidate.", i, ".outcome"), outcome);
@@ -96,8 +100,10 @@ Validation read_report(Reader<Scalar>& in) {
       in.version() > 1 ? in.get("validation.plain") : "", pairs[2]};
   for (std::string key; in.has(key = text("candidate.", report.candidates.size()));) {
     const std::vector<double> score = in.numbers(key, 4, false);
-    report.candidates.push_back(
-        {in.get(key + ".name"), {score[0], score[1], score[2], score[3]}, in.get(key + ".outcome")});
+    report.candidates.push_back({in.get(key + ".name"),
+                                 {score[0], score[1], score[2], score[3]},
+                                 in.get(key + ".outcome"),
+                                 in.has(key + ".width") ? in.numbers(key + ".width", 1, false)[0] : 0});
   }
   return report;
 }
@@ -118,6 +124,7 @@ void write_calibration(OutputFile& file, const Calibration<Scalar>& calibration)
   records::write_sampler(out, "", calibration.sampler);
   if (const FittedTable* table = calibration.sampler.solver.table()) records::write_table(out, *table);
   if (calibration.replaced) records::write_sampler(out, "replaced.", *calibration.replaced);
+  if (calibration.part_way) out.set("start", "data");
   if (calibration.clusters) out.clusters(*calibration.clusters);
   for (std::size_t step = 0; step < calibration.corrections.size(); ++step) {
     const Correction<Scalar>& correction = calibration.corrections[step];
@@ -187,6 +194,7 @@ Calibration<Scalar> read_calibration(const Path& path, const FrameMaker<Scalar>&
     }
     if (in.has("replaced.grid.levels"))
       calibration.replaced = records::read_sampler(in, "replaced.", solvers);
+    calibration.part_way = in.metadata().contains("start");
     calibration.notes = in.metadata_under("note.");
     calibration.model_evaluations = in.whole(in.numbers("model_evaluations", 1)[0], "the cost");
     return calibration;

@@ -13,7 +13,7 @@ namespace chardiff::io {
 /// outputs. What only describes the run is checked by `sampler`.
 class SchedulerConfig {
  public:
-  /// Errors name the file. In the folder of a Stable Diffusion pipeline, it is read as that pipeline reads
+  /// Errors name the file. In the folder of a pipeline, it is read as that pipeline reads
   /// it.
   static SchedulerConfig read(const Path& path) {
     const Json forced = forced_by_pipeline(path.parent_path() / "../model_index.json");
@@ -47,29 +47,37 @@ class SchedulerConfig {
             .clipped_to = clipping_};
   }
 
-  /// The run that diffusers makes from this file. `eta` is the argument of DDIMScheduler's `step`. A setting
-  /// that changes the run and is not implemented is refused by name.
-  [[nodiscard]] Sampler sampler(int steps, std::optional<double> eta = {}) const {
+  /// The run that diffusers makes from this file. `eta` is the argument of DDIMScheduler's `step`, and
+  /// `tokens` the number of an image's, for a dynamic shift. A setting that changes the run and is not
+  /// implemented is refused by name.
+  [[nodiscard]] Sampler sampler(int steps, std::optional<double> eta = {},
+                                std::optional<Index> tokens = {}) const {
     Solver method = solver(steps, eta.value_or(0));
     const auto own = method.settings().find("eta");
     require(!eta || *eta == (own == method.settings().end() ? 0 : own->second), settings_.name(),
             " has no eta to set");
-    return {std::move(method), diffusers::GridMaker(settings_, schedule_, steps).make()};
+    return {std::move(method), diffusers::GridMaker(settings_, schedule_, steps, tokens).make()};
   }
 
  private:
   using Kind = diffusers::Kind;
 
-  /// Early Stable Diffusion configs ask for clipped latents, and the pipeline overrules them.
+  /// Early Stable Diffusion configs ask for clipped latents, and the pipeline overrules them. Some flow
+  /// pipelines bring levels of their own.
   static Json forced_by_pipeline(const Path& index) {
-    const auto stable_diffusion = [&] {
+    const auto pipeline = [&] {
       const Json name = Json::read(index)["_class_name"];
-      return !name.is_null() && name.string().ends_with("StableDiffusionPipeline");
+      return name.is_null() ? "" : name.string();
     };
     std::error_code absent;
-    return Json::parse(exists(index, absent) && within(stable_diffusion, index.string())
-                           ? R"({"clip_sample": false, "steps_offset": 1})"
-                           : "{}");
+    const std::string name = exists(index, absent) ? within(pipeline, index.string()) : "";
+    if (name.ends_with("StableDiffusionPipeline"))
+      return Json::parse(R"({"clip_sample": false, "steps_offset": 1})");
+    for (const char* family :
+         {"AuraFlow", "Chroma", "Flux", "Hunyuan", "LTXPipeline", "Lumina2", "QwenImage", "ZImage"}) {
+      if (name.starts_with(family)) return Json::parse(R"({"even_sigmas": true})");
+    }
+    return Json::parse(name.empty() ? "{}" : R"({"even_sigmas": false})");
   }
 
   SchedulerConfig(const Json& file, const Json& forced)
@@ -80,6 +88,13 @@ class SchedulerConfig {
         learned_variance_(settings_.word("variance_type").starts_with("learned")) {}
 
   [[nodiscard]] Prediction read_prediction() const {
+    if (settings_.is_edm()) {
+      const auto prediction = settings_.choice<Prediction>(
+          "prediction_type", {{"epsilon", Prediction::edm}, {"v_prediction", Prediction::v}});
+      require(prediction == Prediction::edm || schedule_.deviation == 1,
+              "v_prediction needs a sigma_data of 1");
+      return prediction;
+    }
     if (!settings_.has_betas()) return Prediction::flow;
     const auto prediction =
         settings_.choice<Prediction>("prediction_type", {{"epsilon", Prediction::noise},
@@ -128,9 +143,12 @@ class SchedulerConfig {
         return dpm(steps);
       case Kind::unipc:
         return unipc();
+      case Kind::lcm:
       case Kind::flow_euler:
         // Stochastic sampling renews all the noise at each step, which is the limit of a large eta.
-        return settings_.flag("stochastic_sampling") ? Solver(Dpmpp{.points = 1, .eta = 1e30}) : Ddim{};
+        return settings_.flag("stochastic_sampling") || settings_.is(Kind::lcm)
+                   ? Solver(Dpmpp{.points = 1, .eta = 1e30})
+                   : Ddim{};
       case Kind::other:
         break;
     }
@@ -160,8 +178,10 @@ class SchedulerConfig {
 
   [[nodiscard]] Dpmpp dpm(int steps) const {
     return {.points = points(),
-            .eta = settings_.choice<double>("algorithm_type",
-                                            {{"dpmsolver++", 0}, {"sde-dpmsolver++", 1}, {"deis", 0}}),
+            .eta = settings_.is_cosine()
+                       ? 1
+                       : settings_.choice<double>("algorithm_type",
+                                                  {{"dpmsolver++", 0}, {"sde-dpmsolver++", 1}, {"deis", 0}}),
             .midpoint = solver_type() != "heun",
             .taper = settings_.flag("lower_order_final") && steps < 15,
             .euler_final = settings_.flag("euler_at_final")};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -30,10 +31,11 @@ inline double beta_quantile(double share) {
 /// Makes the grid that a class's `set_timesteps` makes.
 class GridMaker {
  public:
-  GridMaker(const Settings& settings, const Schedule& schedule, int steps)
+  GridMaker(const Settings& settings, const Schedule& schedule, int steps, std::optional<Index> tokens)
       : settings_(settings),
         schedule_(schedule),
         steps_(steps),
+        tokens_(tokens),
         multistep_(settings.is(Kind::dpm, Kind::unipc)),
         stepwise_(settings.is(Kind::ddpm, Kind::ddim, Kind::pndm)) {
     Grid::require_steps(steps);
@@ -43,19 +45,22 @@ class GridMaker {
          {"use_karras_sigmas", "use_lu_lambdas", "use_exponential_sigmas", "use_beta_sigmas"}) {
       if (!settings.flag(key)) continue;
       require(curve_.empty(), curve_, " and ", key, " cannot both be set");
-      require(!settings.flag("use_flow_sigmas"), "use_flow_sigmas and ", key, " cannot both be set");
       curve_ = key;
+      require(
+          !settings.flag("use_flow_sigmas") || (settings.is(Kind::unipc) && curve_ == "use_karras_sigmas"),
+          "use_flow_sigmas and ", key, " cannot both be set");
     }
-    if (settings.is(Kind::euler)) (void)settings.choice<bool>("interpolation_type", {{"linear", true}});
-    require(
-        !settings.flag("use_dynamic_shifting"),
-        "use_dynamic_shifting is not supported: the pipeline chooses that shift from the image size. Turn it "
-        "off and set ",
-        multistep_ ? "flow_shift" : "shift");
+    if (settings.is(Kind::euler) && !settings.is_edm())
+      (void)settings.choice<bool>("interpolation_type", {{"linear", true}});
   }
 
   [[nodiscard]] Grid make() const {
-    std::vector<Level> levels = schedule_.process == Process::flow ? flow_levels() : table_levels();
+    std::vector<Level> levels = settings_.is_flow()  ? flow_levels()
+                                : settings_.is_edm() ? edm_levels()
+                                                     : table_levels();
+    if (schedule_.is_edm()) {
+      for (Level& level : levels) level = schedule_.at_ratio(level.ratio());
+    }
     const Level last = levels.back();
     Level end = end_level(last);
     // Some configs end with a step that stays at its level. It still clips, or corrects the step before.
@@ -63,9 +68,14 @@ class GridMaker {
       end = schedule_.level(last.ratio() * (1 - 1e-9), last.time);
     levels.push_back(end);
     Grid grid = Grid::through(schedule_, std::move(levels));
-    if (settings_.is(Kind::euler, Kind::euler_ancestral, Kind::heun)) {
+    if (settings_.is(Kind::euler, Kind::euler_ancestral, Kind::heun) || settings_.is_edm()) {
       // These hold x / alpha.
-      if (spacing() != Spacing::leading) grid.start_scale = grid.levels.front().sigma;
+      const Level& first = grid.levels.front();
+      if (settings_.is_edm()) {
+        grid.start_scale = first.alpha * std::hypot(1, settings_["sigma_max"].number());
+      } else if (spacing() != Spacing::leading) {
+        grid.start_scale = first.sigma;
+      }
       grid.end_scale = 1 / end.alpha;
     }
     return grid;
@@ -89,7 +99,35 @@ class GridMaker {
         {{"linspace", Spacing::linspace}, {"leading", Spacing::leading}, {"trailing", Spacing::trailing}});
   }
 
+  /// Some of the timesteps at which a consistency model was distilled.
+  [[nodiscard]] std::vector<double> distilled_times() const {
+    const auto known =
+        static_cast<int>(settings_["original_inference_steps"].integer(1, settings_.timesteps()));
+    require(steps_ <= known, steps_, " steps are more than original_inference_steps, ", known);
+    const int stride = settings_.timesteps() / known;
+    std::vector<double> times(steps_);
+    for (int i = 0; i < steps_; ++i)
+      times[i] = (known - std::floor(ramp(0, 1.0 * known / steps_, i))) * stride - 1;
+    // The class mixes the state into each estimate, by a share that is then under a ten-thousandth.
+    require(times.back() * settings_["timestep_scaling"].number() >= 50,
+            "timestep_scaling times the last timestep must be at least 50");
+    return times;
+  }
+
+  [[nodiscard]] std::vector<Level> edm_levels() const {
+    const double high = settings_["sigma_max"].number();
+    const double low = settings_["sigma_min"].number();
+    const double rho = settings_["rho"].number();
+    require(rho > 0, "rho must be positive, got ", rho);
+    const bool karras = settings_.choice<bool>("sigma_schedule", {{"karras", true}, {"exponential", false}});
+    std::vector<Level> levels =
+        make_grid(schedule_, {steps_, karras ? Spacing::karras : Spacing::log_snr, high, low, rho}).levels;
+    levels.pop_back();
+    return levels;
+  }
+
   [[nodiscard]] std::vector<double> spaced_times() const {
+    if (settings_.is(Kind::lcm)) return distilled_times();
     const int timesteps = settings_.timesteps();
     const double most = std::exp(-settings_.number("lambda_min_clipped", -HUGE_VAL));
     const int usable =
@@ -186,15 +224,38 @@ class GridMaker {
     return {1 - sigma, sigma, multistep_ ? std::floor(time) : time};
   }
 
+  [[nodiscard]] double flow_shift() const {
+    if (!settings_.flag("use_dynamic_shifting"))
+      return settings_[multistep_ ? "flow_shift" : "shift"].number();
+    require(tokens_.value_or(0) > 0,
+            "use_dynamic_shifting takes the shift from the size of the image: give the number of its tokens, "
+            "which is 4096 for Flux at 1024 x 1024");
+    const double base = settings_["base_image_seq_len"].number();
+    const double share =
+        (static_cast<double>(tokens_.value_or(0)) - base) / (settings_["max_image_seq_len"].number() - base);
+    const double mu = std::lerp(settings_["base_shift"].number(), settings_["max_shift"].number(), share);
+    return settings_.choice<bool>("time_shift_type", {{"exponential", true}, {"linear", false}})
+               ? std::exp(mu)
+               : mu;
+  }
+
   [[nodiscard]] std::vector<Level> flow_levels() const {
-    const char* key = multistep_ ? "flow_shift" : "shift";
-    const double shift = settings_[key].number();
-    require(shift > 0 && std::isfinite(shift), key, " must be positive, got ", shift);
+    if (multistep_ && !curve_.empty()) {
+      std::vector<Level> levels;
+      for (const double ratio : curve(ratios_.back(), ratios_.front()))
+        levels.push_back(flow_level(ratio / (1 + ratio)));
+      return levels;
+    }
+    const double shift = flow_shift();
+    require(shift > 0 && std::isfinite(shift), multistep_ ? "flow_shift" : "shift", " must be positive, got ",
+            shift);
     const double least = 1 / schedule_.last_time;
     std::vector<double> sigmas(steps_);
     for (int i = 0; i < steps_; ++i) {
-      const double sigma =
-          multistep_ ? 1 - even(1, least, steps_ - i, steps_ + 1) : even(1, least, i, steps_);
+      const double sigma = settings_.is(Kind::dpm) ? 1 - even(1, least, steps_ - i, steps_ + 1)
+                           : multistep_
+                               ? even(1, least, i, steps_ + 1)
+                               : even(1, settings_.has_even_sigmas() ? 1.0 / steps_ : least, i, steps_);
       sigmas[i] = sigma == 1 ? 1 : shift * sigma / (1 + (shift - 1) * sigma);
     }
     const double terminal = settings_.number("shift_terminal", 0);
@@ -204,6 +265,7 @@ class GridMaker {
       for (double& sigma : sigmas) sigma = 1 - (1 - sigma) * stretch;
     }
     if (!curve_.empty()) sigmas = curve(sigmas.front(), sigmas.back());
+    if (settings_.is(Kind::unipc)) sigmas[0] = static_cast<float>(1 - 1e-6);  // It needs a finite log SNR.
     std::vector<Level> levels;
     levels.reserve(sigmas.size());
     for (const double sigma : sigmas) levels.push_back(flow_level(sigma));
@@ -220,6 +282,8 @@ class GridMaker {
         settings_.choice<bool>("final_sigmas_type", {{"zero", true}, {"sigma_min", false}})) {
       return {};
     }
+    if (settings_.is_edm()) return settings_.is(Kind::euler) ? last : schedule_.at_time(schedule_.first_time);
+    if (schedule_.is_edm()) return schedule_.at_ratio(ratios_.front());
     if (settings_.is(Kind::unipc) && (settings_.is_flow() || !curve_.empty())) return last;
     return settings_.is_flow() ? flow_level(ratios_.front()) : table_level(0);
   }
@@ -227,6 +291,7 @@ class GridMaker {
   const Settings& settings_;
   const Schedule& schedule_;
   int steps_;
+  std::optional<Index> tokens_;
   bool multistep_;  // DPM-Solver and UniPC.
   bool stepwise_;   // The classes that know only whole timesteps and their levels.
   std::vector<double> ratios_;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "chardiff/io/diffusers_settings.hpp"
@@ -15,18 +17,32 @@ Real linspace(double start, double end, int i, int count) {
                        : std::fma(step, static_cast<Real>(i + 1 - count), static_cast<Real>(end));
 }
 
-/// The config's betas, computed in this precision.
+/// The Laplace schedule (Hang et al. 2024), with diffusers' guards.
+inline std::vector<double> laplace_betas(int count) {
+  const auto signal = [&](int i) {
+    const double offset = 0.5 - 1.0 * i / count;
+    const double snr = std::pow(1 - 2 * std::abs(offset) + 1e-6, -0.5 * std::copysign(1, offset));
+    return std::sqrt(snr / (1 + snr));
+  };
+  std::vector<double> all(count);
+  for (int i = 0; i < count; ++i) all[i] = std::min(1 - signal(i + 1) / signal(i), 0.999);
+  return all;
+}
+
+/// The betas that the config names, computed in this precision.
 template <class Real>
-std::vector<double> betas(const Settings& settings) {
+std::vector<double> named_betas(const Settings& settings) {
   if (!settings["trained_betas"].is_null()) return settings["trained_betas"].numbers();
-  enum class Curve { linear, scaled, cosine, sigmoid, exponential };
+  enum class Curve { linear, scaled, cosine, sigmoid, exponential, laplace };
   const auto curve = settings.choice<Curve>("beta_schedule", {{"linear", Curve::linear},
                                                               {"scaled_linear", Curve::scaled},
                                                               {"squaredcos_cap_v2", Curve::cosine},
                                                               {"sigmoid", Curve::sigmoid},
-                                                              {"exp", Curve::exponential}});
+                                                              {"exp", Curve::exponential},
+                                                              {"laplace", Curve::laplace}});
   const int count = settings.timesteps();
   if (curve == Curve::cosine) return Schedule::beta_table({.betas = Betas::cosine, .timesteps = count});
+  if (curve == Curve::laplace) return laplace_betas(count);
   std::vector<double> all(count, -std::expm1(-12.0 / count));
   if (curve == Curve::exponential) return all;
   const double start = settings["beta_start"].number();
@@ -41,14 +57,36 @@ std::vector<double> betas(const Settings& settings) {
   return all;
 }
 
+/// Those, after CogVideoX's division of each signal-to-noise ratio by a constant.
+template <class Real>
+std::vector<double> betas(const Settings& settings) {
+  std::vector<double> all = named_betas<Real>(settings);
+  const double scale = settings.number("snr_shift_scale", 1);
+  require(scale > 0 && std::isfinite(scale), "snr_shift_scale must be positive, got ", scale);
+  if (scale == 1) return all;
+  double signal = 1;
+  double before = 1;
+  for (double& beta : all) {
+    signal *= 1 - beta;
+    const double shifted = signal / (scale + (1 - scale) * signal);
+    beta = 1 - shifted / std::exchange(before, shifted);
+  }
+  return all;
+}
+
 /// The levels that the model was trained on.
 inline Schedule schedule(const Settings& settings) {
   require(!settings.flag("invert_sigmas"), "invert_sigmas is not supported");
-  require(
-      settings.word("timestep_type") != "continuous" || settings.word("prediction_type") != "v_prediction",
-      "timestep_type 'continuous' is not supported");
   if (settings.is_flow()) return Schedule::flow(settings.timesteps());
-  return Schedule::from_betas(betas<double>(settings), settings.flag("rescale_betas_zero_snr"));
+  if (settings.is_edm())
+    return Schedule::edm(settings["sigma_min"].number(), settings["sigma_max"].number(),
+                         settings["sigma_data"].number(), settings.is_cosine());
+  Schedule table = Schedule::from_betas(betas<double>(settings), settings.flag("rescale_betas_zero_snr"));
+  if (settings.word("timestep_type") != "continuous" || settings.word("prediction_type") != "v_prediction")
+    return table;
+  // Stable Video Diffusion's network is inside EDM's preconditioning.
+  return Schedule::edm(settings.number("sigma_min", table.ratios.front()),
+                       settings.number("sigma_max", std::min(table.ratios.back(), 4096.0)), 1);
 }
 
 /// sigma / alpha at each timestep, with the float32 rounding of diffusers. That moves the smallest by 1e-4,

@@ -13,14 +13,14 @@
 namespace chardiff::io::diffusers {
 
 /// The classes whose runs we reproduce. Any `other` only supplies a schedule and a prediction type.
-enum class Kind { ddpm, ddim, pndm, euler, euler_ancestral, heun, dpm, unipc, flow_euler, other };
+enum class Kind { ddpm, ddim, pndm, euler, euler_ancestral, heun, dpm, unipc, flow_euler, lcm, other };
 
 struct SchedulerClass {
   Kind kind;
   std::string defaults;  ///< The members of a JSON object: each key that the class reads. The last counts.
 };
 
-/// The classes of diffusers 0.35.
+/// The classes of diffusers 0.44.
 inline Names<SchedulerClass> scheduler_classes() {
   const std::string table = R"("num_train_timesteps": 1000, "beta_start": 0.0001, "beta_end": 0.02,
       "beta_schedule": "linear", "trained_betas": null, "prediction_type": "epsilon",
@@ -35,8 +35,22 @@ inline Names<SchedulerClass> scheduler_classes() {
       "use_beta_sigmas": false, "sigma_min": null, "sigma_max": null,)";
   const std::string ddpm = table + leading + zero_snr + threshold + clip + R"("clip_sample": true,)";
   const std::string variance = R"("variance_type": "fixed_small",)";
+  // Pipelines read the range of the shift from the config, with these defaults.
+  const std::string dynamic =
+      R"("use_dynamic_shifting": false, "time_shift_type": "exponential", "base_shift": 0.5,
+      "max_shift": 1.15, "base_image_seq_len": 256, "max_image_seq_len": 4096,)";
   const std::string multistep = table + sigmas + threshold + R"("solver_order": 2, "lower_order_final": true,
-      "use_flow_sigmas": false, "flow_shift": 1, "use_dynamic_shifting": false, "final_sigmas_type": "zero",)";
+      "use_flow_sigmas": false, "flow_shift": 1, "final_sigmas_type": "zero",)" +
+                                dynamic;
+  const std::string edm =
+      R"("sigma_min": 0.002, "sigma_max": 80, "sigma_data": 0.5, "sigma_schedule": "karras", "rho": 7,
+      "prediction_type": "epsilon", "final_sigmas_type": "zero",)";
+  const std::string edm_dpm =
+      edm + R"("solver_order": 2, "solver_type": "midpoint", "lower_order_final": true,
+      "euler_at_final": false, "algorithm_type": "dpmsolver++",)";
+  const std::string video =
+      latent + leading + zero_snr + R"("beta_schedule": "scaled_linear", "snr_shift_scale": 3,
+      "set_alpha_to_one": true)";
   const std::string distilled = latent + zero_snr + R"("beta_schedule": "scaled_linear",)";
   const std::string flow = R"("num_train_timesteps": 1000, "invert_sigmas": false,)";
   return {
@@ -55,8 +69,17 @@ inline Names<SchedulerClass> scheduler_classes() {
             "lambda_min_clipped": -Infinity)"}},
        {"UniPCMultistepScheduler", {Kind::unipc, multistep + zero_snr + R"("solver_type": "bh2",
             "predict_x0": true, "disable_corrector": [], "solver_p": null, "shift_terminal": null)"}},
-       {"FlowMatchEulerDiscreteScheduler", {Kind::flow_euler, flow + sigmas + R"("shift": 1,
-            "shift_terminal": null, "use_dynamic_shifting": false, "stochastic_sampling": false)"}},
+       {"FlowMatchEulerDiscreteScheduler", {Kind::flow_euler, flow + sigmas + dynamic + R"("shift": 1,
+            "shift_terminal": null, "stochastic_sampling": false)"}},
+       {"CogVideoXDDIMScheduler", {Kind::ddim, video}},
+       {"EDMEulerScheduler", {Kind::euler, edm}},
+       {"EDMDPMSolverMultistepScheduler", {Kind::dpm, edm_dpm + threshold}},
+       {"CosineDPMSolverMultistepScheduler", {Kind::dpm, edm_dpm + R"("sigma_min": 0.3, "sigma_max": 500,
+            "sigma_data": 1, "sigma_schedule": "exponential", "prediction_type": "v_prediction")"}},
+       {"LCMScheduler", {Kind::lcm, distilled + threshold + clip + R"("original_inference_steps": 50,
+            "timestep_scaling": 10)"}},
+       {"CogVideoXDPMScheduler", {Kind::other, video}},
+       {"LTXEulerAncestralRFScheduler", {Kind::other, flow}},
        {"DDPMParallelScheduler", {Kind::other, ddpm + variance}},
        {"DDIMParallelScheduler", {Kind::other, ddpm}},
        {"LMSDiscreteScheduler", {Kind::other, table}},
@@ -66,7 +89,6 @@ inline Names<SchedulerClass> scheduler_classes() {
        {"DPMSolverSDEScheduler", {Kind::other, latent}},
        {"KDPM2DiscreteScheduler", {Kind::other, latent}},
        {"KDPM2AncestralDiscreteScheduler", {Kind::other, latent}},
-       {"LCMScheduler", {Kind::other, distilled + threshold + clip}},
        {"TCDScheduler", {Kind::other, distilled}},
        {"FlowMatchHeunDiscreteScheduler", {Kind::other, flow}},
        {"FlowMatchLCMScheduler", {Kind::other, flow}}}};
@@ -129,7 +151,18 @@ class Settings {
   }
 
   [[nodiscard]] bool has_betas() const { return !defaults_["beta_schedule"].is_missing(); }
-  [[nodiscard]] bool is_flow() const { return !has_betas() || flag("use_flow_sigmas"); }
+  [[nodiscard]] bool is_flow() const { return (!has_betas() && !is_edm()) || flag("use_flow_sigmas"); }
+  [[nodiscard]] bool is_edm() const { return !defaults_["sigma_data"].is_missing(); }
+  [[nodiscard]] bool is_cosine() const { return name_.starts_with("Cosine"); }
+
+  /// Whether the pipeline hands the scheduler the levels 1, 1 - 1/n, ..., 1/n to shift, as Flux's does. If
+  /// the pipeline is not known, a config is taken for such a one's if its shift is dynamic, or if it is 1 and
+  /// the file gives the range of a dynamic one.
+  [[nodiscard]] bool has_even_sigmas() const {
+    if (!forced_["even_sigmas"].is_missing()) return forced_["even_sigmas"].flag();
+    return flag("use_dynamic_shifting") ||
+           (number("shift", 0) == 1 && !file_["base_image_seq_len"].is_missing());
+  }
 
  private:
   Json file_;

@@ -14,6 +14,7 @@ enum class Prediction {
   clean,  ///< x0.
   v,      ///< alpha epsilon - sigma x0 (Salimans and Ho 2022), with (alpha, sigma) scaled to unit length.
   flow,   ///< epsilon - x0, the velocity of flow matching.
+  edm,    ///< The output of the network inside EDM's preconditioning, on `Schedule::edm`.
 };
 
 inline Names<Prediction> prediction_names() {
@@ -23,7 +24,8 @@ inline Names<Prediction> prediction_names() {
            {"x0", Prediction::clean},
            {"clean", Prediction::clean},
            {"v", Prediction::v},
-           {"flow", Prediction::flow}}};
+           {"flow", Prediction::flow},
+           {"edm", Prediction::edm}}};
 }
 
 /// An estimate of x0 is `state * x + output * (the model's output)`.
@@ -35,6 +37,11 @@ struct Conversion {
 /// Every prediction is p x0 + q epsilon, and x = alpha x0 + sigma epsilon: two equations for x0.
 inline Conversion conversion(Prediction prediction, const Level& level) {
   if (prediction == Prediction::clean) return {0, 1};
+  if (prediction == Prediction::edm) {
+    require(level.sigma < 1 && level.alpha > 0, "edm prediction needs an EDM schedule");
+    const double signal = 1 - level.sigma * level.sigma;  // Alpha times the data's deviation, squared.
+    return {signal / level.alpha, level.sigma * std::sqrt(signal) / level.alpha};
+  }
   const double length = std::hypot(level.alpha, level.sigma);
   const double p = prediction == Prediction::v      ? -level.sigma / length
                    : prediction == Prediction::flow ? -1

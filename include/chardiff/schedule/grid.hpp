@@ -45,8 +45,10 @@ struct Grid {
   static Grid from_times(const Schedule& schedule, const std::vector<double>& times) {
     std::vector<Level> levels;
     for (const double time : times) {
-      require(time >= 0 && (time <= schedule.last_time || schedule.process == Process::ve), "grid position ",
-              levels.size(), ": time ", time, " is outside the schedule, 0 to ", schedule.last_time);
+      require((time >= 0 || schedule.process == Process::edm) &&
+                  (time <= schedule.last_time || schedule.process == Process::ve),
+              "grid position ", levels.size(), ": time ", time, " is outside the schedule, 0 to ",
+              schedule.last_time);
       levels.push_back(schedule.at_time(time));
     }
     levels.emplace_back();

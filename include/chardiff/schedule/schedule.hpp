@@ -13,10 +13,12 @@ namespace chardiff {
 
 /// How alpha and sigma are tied together.
 enum class Process {
-  vp,      ///< alpha^2 + sigma^2 = 1.
-  sub_vp,  ///< alpha^2 + sigma = 1.
-  ve,      ///< alpha = 1.
-  flow,    ///< alpha + sigma = 1.
+  vp,         ///< alpha^2 + sigma^2 = 1.
+  sub_vp,     ///< alpha^2 + sigma = 1.
+  ve,         ///< alpha = 1.
+  flow,       ///< alpha + sigma = 1.
+  edm,        ///< (alpha times the data's deviation)^2 + sigma^2 = 1, and time is ln(sigma / alpha) / 4.
+  edm_angle,  ///< The same, but time is the arctangent of sigma / alpha, in right angles.
 };
 
 /// How the noise rate beta grows with time.
@@ -24,7 +26,12 @@ enum class Betas { linear, scaled_linear, cosine };
 
 inline Names<Process> process_names() {
   return {"process",
-          {{"vp", Process::vp}, {"sub-vp", Process::sub_vp}, {"ve", Process::ve}, {"flow", Process::flow}}};
+          {{"vp", Process::vp},
+           {"sub-vp", Process::sub_vp},
+           {"ve", Process::ve},
+           {"flow", Process::flow},
+           {"edm", Process::edm},
+           {"edm-angle", Process::edm_angle}}};
 }
 
 inline Names<Betas> betas_names() {
@@ -42,7 +49,7 @@ struct DiscreteOptions {
 };
 
 /// The levels that a model was trained on, as a function of its time input. Make one with the functions
-/// `discrete`, `vp`, `sub_vp`, `ve` and `flow`. All arithmetic is in double.
+/// `discrete`, `vp`, `sub_vp`, `ve`, `edm` and `flow`. All arithmetic is in double.
 struct Schedule {
   Process process = Process::vp;
   Betas betas = Betas::linear;   ///< For the continuous VP and sub-VP schedules.
@@ -51,6 +58,7 @@ struct Schedule {
   double first_time = 1e-3;      ///< The least noisy.
   double last_time = 1;          ///< The noisiest.
   std::vector<double> ratios{};  ///< If not empty, sigma / alpha at the timesteps 0, 1, ...
+  double deviation = 1;          ///< The data's, for the EDM schedules.
 
   static constexpr int max_timesteps = 1'000'000;
 
@@ -75,6 +83,19 @@ struct Schedule {
     require(sigma_min > 0 && sigma_max > sigma_min && std::isfinite(sigma_max),
             "a VE schedule needs 0 < sigma_min < sigma_max, got ", sigma_min, " and ", sigma_max);
     return {.process = Process::ve, .first_time = sigma_min, .last_time = sigma_max};
+  }
+
+  /// For the network inside EDM's preconditioning (Karras et al. 2022), which takes a state of unit variance
+  /// and the time ln(sigma) / 4, or with `angle` Stable Audio's. The range is of sigma / alpha.
+  static Schedule edm(double sigma_min = 0.002, double sigma_max = 80, double deviation = 0.5,
+                      bool angle = false) {
+    require(sigma_min > 0 && sigma_max > sigma_min && deviation > 0 && std::isfinite(sigma_max + deviation),
+            "an EDM schedule needs 0 < sigma_min < sigma_max and a positive sigma_data, got ", sigma_min,
+            ", ", sigma_max, " and ", deviation);
+    Schedule schedule{.process = angle ? Process::edm_angle : Process::edm, .deviation = deviation};
+    schedule.first_time = schedule.time(sigma_min);
+    schedule.last_time = schedule.time(sigma_max);
+    return schedule;
   }
 
   /// Flow matching: sigma = time / time_scale. diffusers' models use a scale of 1000.
@@ -124,6 +145,7 @@ struct Schedule {
   }
 
   [[nodiscard]] bool is_discrete() const { return !ratios.empty(); }
+  [[nodiscard]] bool is_edm() const { return process == Process::edm || process == Process::edm_angle; }
 
   /// Whether the other gives the same level at each time, but for rounding.
   [[nodiscard]] bool matches(const Schedule& other) const {
@@ -131,7 +153,7 @@ struct Schedule {
       const double at = std::lerp(first_time, last_time, i / 16.0);
       if (!detail::nearly_equal(ratio(at), other.ratio(at))) return false;
     }
-    return process == other.process;
+    return process == other.process && deviation == other.deviation;
   }
 
   /// sigma / alpha at a time.
@@ -139,6 +161,7 @@ struct Schedule {
     if (is_discrete()) return table_ratio(std::clamp(time, first_time, last_time));
     if (process == Process::ve) return time;
     if (process == Process::flow) return time / (last_time - time);
+    if (is_edm()) return process == Process::edm ? std::exp(4 * time) : std::tan(time * std::numbers::pi / 2);
     // Simpson's rule is exact for a linear or quadratic rate.
     const auto beta = [&](double t) { return rate(betas, beta_min, beta_max, t); };
     const double integral = betas == Betas::cosine ? -2 * std::log(cosine(time) / cosine(0))
@@ -150,6 +173,9 @@ struct Schedule {
   [[nodiscard]] double time(double value) const {
     if (process == Process::ve) return value;
     if (process == Process::flow) return last_time / (1 + 1 / value);
+    if (is_edm() && value > 0)
+      return process == Process::edm ? std::log(value) / 4 : std::atan(value) * 2 / std::numbers::pi;
+    if (is_edm()) return 0;
     double low = 0;
     double high = last_time;
     if (value <= ratio(low)) return low;
@@ -163,6 +189,7 @@ struct Schedule {
     const double alpha = process == Process::vp       ? 1 / std::hypot(1, value)
                          : process == Process::sub_vp ? 2 / (value + std::hypot(2, value))
                          : process == Process::flow   ? 1 / (1 + value)
+                         : is_edm() && value > 0      ? 1 / std::hypot(deviation, value)
                                                       : 1;
     return {alpha, alpha * value, at_time};
   }
@@ -173,6 +200,8 @@ struct Schedule {
   /// The integral of the forward SDE's g^2 over a step, which is that of alpha^2 d(sigma / alpha)^2.
   [[nodiscard]] double diffusion(const Level& from, const Level& to) const {
     if (process == Process::ve) return from.sigma * from.sigma - to.sigma * to.sigma;
+    if (is_edm())
+      return 2 * std::log(std::hypot(deviation, from.ratio()) / std::hypot(deviation, to.ratio()));
     const double rest = process == Process::flow     ? 2 * (from.alpha - to.alpha)
                         : process == Process::sub_vp ? (std::pow(from.alpha, 4) - std::pow(to.alpha, 4)) / 2
                                                      : 0;

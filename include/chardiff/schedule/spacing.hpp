@@ -54,7 +54,8 @@ inline double karras(double high, double low, double share, double rho) {
 inline std::pair<double, double> ratio_range(const Schedule& schedule, const GridOptions& options) {
   const double least = schedule.ratio(schedule.first_time);
   const double most = schedule.ratio(schedule.last_time);
-  const bool unbounded = schedule.process == Process::ve || schedule.process == Process::flow;
+  const bool unbounded =
+      schedule.process == Process::ve || schedule.process == Process::flow || schedule.is_edm();
   const auto bound = [&](const std::optional<double>& value, const char* name, double fallback) {
     if (!value) return fallback;
     require(*value > 0 && std::isfinite(*value), name, " must be positive and finite, got ", *value);
@@ -120,6 +121,9 @@ inline Grid make_grid(const Schedule& schedule, GridOptions options = {}) {
   require(options.rho > 0 && std::isfinite(options.rho), "rho must be positive, got ", options.rho);
   require(options.shift > 0 && std::isfinite(options.shift), "shift must be positive, got ", options.shift);
   require(options.shift == 1 || schedule.process == Process::flow, "shift needs a flow schedule");
+  // EDM's time is a logarithm, and has no square root.
+  if (schedule.process == Process::edm && options.spacing == Spacing::quadratic)
+    options.spacing = Spacing::karras;
   if (!options.sigma_max) options.sigma_max = detail::start_below_pole(schedule, options);
   const auto [low, high] = detail::ratio_range(schedule, options);
   std::vector<Level> levels;

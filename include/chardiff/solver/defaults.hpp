@@ -15,7 +15,9 @@ namespace detail {
 
 /// That of data in [-1, 1], or what a VE schedule's range implies (Karras et al. 2022).
 inline double usual_deviation(const Schedule& schedule) {
-  return schedule.process == Process::ve ? schedule.last_time / 160 : 0.5;
+  return schedule.process == Process::ve ? schedule.last_time / 160
+         : schedule.is_edm()             ? schedule.deviation
+                                         : 0.5;
 }
 
 /// The most by which a run widens Gaussian data, whether the network's output is exact or 1% off either way.
@@ -45,16 +47,16 @@ inline double widening(const Sampler& sampler, const ModelOptions& model) {
 
 }  // namespace detail
 
-/// The quadratic grid, or on a VE schedule, where that would stop far too soon, Karras's. Long steps at high
-/// noise magnify a noise prediction's error, and Heun's and the PNDM family's own. If the solver would
-/// diverge, the grid starts as high as is safe.
+/// The quadratic grid, or on a VE or EDM schedule, where that would stop far too soon, Karras's. Long steps
+/// at high noise magnify a noise prediction's error, and Heun's and the PNDM family's own. If the solver
+/// would diverge, the grid starts as high as is safe.
 inline Grid default_grid(const ModelOptions& model, const Solver& solver, int steps) {
   const auto from = [&](std::optional<double> high) {
     GridOptions options{.steps = steps, .sigma_max = high};
-    if (model.schedule.process == Process::ve) {
+    if (model.schedule.process == Process::ve || model.schedule.is_edm()) {
       options.spacing = Spacing::karras;
-      options.sigma_min =
-          std::max(model.schedule.first_time, detail::usual_deviation(model.schedule) / steps);
+      options.sigma_min = std::max(model.schedule.ratio(model.schedule.first_time),
+                                   detail::usual_deviation(model.schedule) / steps);
     }
     const Grid grid = make_grid(model.schedule, options);
     return model.integer_time ? grid.snapped() : grid;

@@ -1,4 +1,4 @@
-"""Calibrated sampling in diffusers pipelines: `pipeline.scheduler = calibrate(unet, scheduler, steps)`."""
+"""Fewer steps in any diffusers pipeline: `pipeline.scheduler = calibrate(pipeline, steps=5)`."""
 
 from ._calibrate import calibrate
 from ._scheduler import CalibratedScheduler

@@ -1,175 +1,159 @@
-"""Calibration of a diffusers UNet with its scheduler."""
+"""Calibration of a pipeline, or of a network with its scheduler."""
 
+import contextlib
+import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import torch
+import diffusers
 
 from .. import _calibration, _core
-from .._arrays import FLOAT64, as_floats, whole
-from .._core import Error, Query
+from .._arrays import whole
+from .._calibration import Request
+from .._core import Error
 from .._model import Model
 from .._sketch import Sketch
 from .._stored import Reporter
-from . import _identity
-from ._config import clipped_as, read_config, timesteps
+from . import _report
+from ._config import read_config, stock_copy
+from ._network import network_job
+from ._pipeline import PipelineModel
+from ._plan import Plan
 from ._scheduler import CalibratedScheduler
 
+DISTILLED = {"LCMScheduler", "TCDScheduler", "FlowMatchLCMScheduler"}
+
 # The long runs of calibrations that did not finish, for the next try.
-_MEMORIES: "WeakKeyDictionary[torch.nn.Module, _core._Memory]" = WeakKeyDictionary()
+_MEMORIES: "WeakKeyDictionary[object, _core._Memory]" = WeakKeyDictionary()
 
 
 def calibrate(
-    unet: torch.nn.Module,
-    scheduler: Any,
-    steps: int,
+    unet: Any,
+    scheduler: Any = None,
+    steps: int | Sequence[int] | None = None,
     sketch: Sketch | None = None,
     *,
-    choose: bool = False,
-    eta: float | None = None,
-    shape: Sequence[int] | None = None,
-    inputs: Mapping[str, Any] | None = None,
-    unconditional: Mapping[str, Any] | None = None,
-    guidance_scale: float = 1,
-    guidance_rescale: float = 0,
-    condition: str | None = None,
     count: int | None = None,
-    batch: int = 64,
+    batch: int | None = None,
     seed: int = 0,
     validate: bool = True,
-    progress: Reporter | None = None,
+    start: bool = True,
+    progress: Reporter | bool | None = None,
+    **arguments: Any,
 ) -> CalibratedScheduler:
-    """Calibrates the run that `scheduler` makes in this many steps, and returns a scheduler that replays it.
+    """Fits a short run to a pipeline's own long runs, and returns a scheduler that makes it.
+
+        pipeline.scheduler = calibrate(pipeline, steps=5, prompt=prompts, guidance_scale=4.5)
 
     Args:
-        unet: Called as `unet(x, timestep, **inputs)`, on its own device and in its own dtype.
-        sketch: Of the training data, or of its latents. By default, of a long run of the UNet itself.
-        choose: Take only the schedule from `scheduler`, and choose the rest: with no sketch, a fitted solver.
-        eta: DDIM's.
-        shape: Of one sample. By default from the UNet's config.
-        inputs: Further arguments of the UNet. Samples take the rows of each tensor in turn, over and over.
-        unconditional: The inputs that differ without the condition, for classifier-free guidance.
-        condition: A name for the inputs and their guidance, which must be the sketch's.
-        count: As in `chardiff.calibrate`.
-        batch: The most samples that the UNet is given at once.
+        unet: A pipeline. Or a network, which then needs its `scheduler`.
+        steps: The `num_inference_steps` to serve: one, or a list that shares the long runs.
+        sketch: Of the training data, or of its latents, to aim at in place of the long runs.
+        count: The number of long runs, as in `chardiff.calibrate`.
+        batch: The most samples in one call. By default 64, and for a pipeline fewer the larger they are.
+        start: Whether the run may change the noise before the first call. Turn it off for a loop of your own
+            that never calls `scale_model_input`.
+        progress: By default a bar is shown, and the gain printed. False shows nothing, and a callable is told
+            each stage and the share of it that is done.
+        arguments: Those of the pipeline's call. Lists of prompts, labels or images, and tensors with a row
+            for each, are the conditions. `strength` may be a list.
+
+            For a network, which is called as `unet(x, timestep, **inputs)`, these instead:
+            `inputs`, whose tensors have a row for each condition; `unconditional`, the inputs that differ
+            without it, with `guidance_scale` and `guidance_rescale`; `condition`, a name for those, which
+            must be the sketch's; `shape`, by default from the network's config; DDIM's `eta`; and `choose`,
+            which takes only the schedule from `scheduler`, and leaves the solver and the grid open.
     """
-    if isinstance(scheduler, CalibratedScheduler):
-        scheduler = scheduler.scheduler
-    config = read_config(scheduler)
-    if (guidance_scale != 1) != (unconditional is not None):
-        raise Error("classifier-free guidance needs both unconditional and a guidance_scale other than 1")
-    if choose and eta is not None:
-        raise Error("eta belongs to the scheduler's own solver, and cannot be combined with choose")
-    sampler = None if choose else config.sampler(whole(steps, "steps", 1, bits=31), eta)
-    settings = getattr(unet, "config", {})
-    shape = _sample_shape(unet) if shape is None else shape
-    channels = getattr(settings, "out_channels", None)
+    is_pipeline = isinstance(unet, diffusers.DiffusionPipeline)
+    if is_pipeline and steps is None and isinstance(scheduler, int | Sequence):
+        scheduler, steps = None, scheduler
+    scheduler = unet.scheduler if is_pipeline and scheduler is None else scheduler
+    scheduler = scheduler.scheduler if isinstance(scheduler, CalibratedScheduler) else scheduler
+    if steps is None or "num_inference_steps" in arguments:
+        raise Error("give the number of steps as steps=N")
+    counts = sorted({whole(each, "steps", 1, bits=31) for each in _listed(steps, "steps")})
+    batch = None if batch is None else whole(batch, "batch", 1)
+    count = None if count is None else whole(count, "count", 1)
+    if type(stock_copy(scheduler)).__name__ in DISTILLED:
+        raise Error(f"{type(scheduler).__name__} is for a distilled model, which has no long run to fit")
 
-    inputs = inputs or {}
-
-    def network(given: Mapping[str, Any]) -> Model:
-        return Model(
-            _predictor(unet, given),
-            shape,
-            predicts=config.predicts,
-            schedule=config.schedule,
-            device=_first_weight(unet).device,
-            batch=batch,
-            condition=", ".join(_names(given)),
-            conditions=_condition_count(inputs, unconditional or {}),
-            integer_time=getattr(settings, "time_embedding_type", None) == "learned",
-            learned_variance=config.learned_variance if channels is None else channels == 2 * shape[0],
-        )
-
-    model = network(inputs)
-    if unconditional is not None:
-        model = model.classifier_free(network({**inputs, **unconditional}), guidance_scale, guidance_rescale)
-    if condition is not None:
-        if inputs and not condition:
-            raise Error("condition must not be empty when the UNet has inputs")
-        model = model._derive(lambda native: native.with_condition(condition))
+    tally = _report.Tally()
+    if is_pipeline:
+        model, jobs, batch = _pipeline_job(unet, scheduler, counts, sketch, count, batch, tally, arguments)
+    else:
+        batch = batch or 64
+        model, jobs = network_job(unet, scheduler, counts, batch, tally, **arguments)
+    start = start and all(plan.can_start for plan, _ in jobs)
     memory = _MEMORIES.setdefault(unet, _core.float32.Memory())
-    calibration = _calibration.calibrate(
-        clipped_as(config, model)._derive(lambda native: native, memory),
-        sketch,
-        steps=steps,
-        solver=sampler.solver if sampler else None,
-        grid=sampler.grid if sampler else None,
-        count=count,
-        batch=batch,
-        seed=seed,
-        validate=validate,
-        start=False,
-        progress=progress,
+    shown = progress is None or progress is True
+    with contextlib.ExitStack() as stack:
+        reporter = progress if callable(progress) else None
+        if shown:
+            reporter = stack.enter_context(
+                _report.progress_bar(tally, _rough_cost(model, jobs, sketch, count))
+            )
+        calibrations = _calibration.calibrate_each(
+            model._derive(lambda native: native, memory),
+            [request for _, request in jobs],
+            sketch,
+            count=count,
+            batch=batch,
+            seed=seed,
+            validate=validate,
+            start=start,
+            progress=reporter,
+        )
+    for (plan, _), calibration in zip(jobs, calibrations, strict=True):
+        plan.note_in(calibration)
+        if shown:
+            print(_report.gain(calibration))
+    return CalibratedScheduler(calibrations, scheduler)
+
+
+def _listed(value: Any, name: str) -> list[Any]:
+    values = list(value) if isinstance(value, Sequence) else [value]
+    if not values:
+        raise Error(f"{name} is empty")
+    return values
+
+
+def _pipeline_job(
+    pipeline: Any,
+    scheduler: Any,
+    counts: list[int],
+    sketch: Sketch | None,
+    count: int | None,
+    batch: int | None,
+    tally: _report.Tally,
+    arguments: dict[str, Any],
+) -> tuple[Model, list[tuple[Plan, Request]], int]:
+    """The model, what to fit for each call of the pipeline, and the samples in each report of progress."""
+    if arguments.get("eta"):
+        raise Error("a fitted run draws no fresh noise, so eta must be 0")
+    strengths = (
+        [{"strength": float(each)} for each in _listed(arguments["strength"], "strength")]
+        if "strength" in arguments
+        else [{}]
     )
-    calibration._native.notes = _identity.describe(
-        unet, guidance_scale, guidance_rescale if unconditional else 0
-    )
-    return CalibratedScheduler(calibration, scheduler)
+    source = PipelineModel(pipeline, scheduler, read_config(scheduler), arguments)
+    jobs = []
+    for steps, strength in itertools.product(counts, strengths):
+        plan, grid = source.plan({"num_inference_steps": steps, **strength})
+        jobs.append((plan, Request(grid.steps if grid else steps, None, grid, bool(plan.before))))
+    dimension = math.prod(jobs[0][0].layout.shape)
+    # Two images of 1024 x 1024 for SDXL, and one for Flux.
+    batch = batch or min(64, max(1, 2**17 // dimension))
+    runs = _core.long_run_count(dimension, count or 0)
+    return source.model(jobs[0][0], runs, batch, sketch.condition if sketch else "", tally), jobs, 8 * batch
 
 
-def _sample_shape(unet: torch.nn.Module) -> tuple[int, ...]:
-    settings = getattr(unet, "config", {})
-    channels, size = getattr(settings, "in_channels", None), getattr(settings, "sample_size", None)
-    if channels is None or size is None:
-        raise Error("the UNet's config has no in_channels or sample_size; pass shape")
-    if not isinstance(size, int):
-        return (channels, *size)
-    layers = {type(layer) for layer in unet.modules()}
-    return (
-        (channels, size)
-        if torch.nn.Conv1d in layers and torch.nn.Conv2d not in layers
-        else (channels, size, size)
-    )
-
-
-def _first_weight(unet: torch.nn.Module) -> torch.Tensor:
-    """It gives the device and the dtype."""
-    tensors = (*unet.parameters(), *unet.buffers())
-    return next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
-
-
-def _map_tensors(value: Any, change: Callable[[torch.Tensor], Any]) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _map_tensors(value[key], change) for key in sorted(value)}
-    if isinstance(value, list | tuple):
-        return [_map_tensors(item, change) for item in value]
-    return change(value) if isinstance(value, torch.Tensor) else value
-
-
-def _names(value: Any, name: str = "") -> list[str]:
-    """The parts of a condition's name, as the command makes them of a graph's inputs."""
-    if isinstance(value, Mapping):
-        return [part for key in sorted(value) for part in _names(value[key], f"{name}.{key}".lstrip("."))]
-    if isinstance(value, list | tuple):
-        return _names(dict(enumerate(value)), name)
-    if not isinstance(value, torch.Tensor):
-        return [f"{name}={value}"]
-    return [_core.input_name(name, as_floats(value, name, FLOAT64).reshape(value.shape[:1].numel(), -1))]
-
-
-def _condition_count(*all_inputs: Mapping[str, Any]) -> int:
-    """After this many samples, the rows of every tensor come round again together."""
-    rows: list[int] = []
-    _map_tensors(all_inputs, lambda tensor: rows.extend(tensor.shape[:1]))
-    return math.lcm(*rows) if rows else 0
-
-
-def _predictor(unet: torch.nn.Module, inputs: Mapping[str, Any]) -> Callable[[torch.Tensor, Query], Any]:
-    weight = _first_weight(unet)
-
-    def predict(x: torch.Tensor, query: Query) -> Any:
-        def own_rows(tensor: torch.Tensor) -> torch.Tensor:
-            if tensor.ndim > 0:
-                tensor = tensor[torch.tensor(query.conditions) % len(tensor)]
-            return tensor.to(weight.device, weight.dtype if tensor.is_floating_point() else tensor.dtype)
-
-        time = timesteps([query])[0].to(weight.device)
-        if "Transformer" in type(unet).__name__:
-            time = time.expand(len(x))  # Their pipelines give them one for each sample.
-        output = unet(x.to(weight.dtype), time, **_map_tensors(inputs, own_rows))
-        return output if isinstance(output, torch.Tensor) else output[0]
-
-    return predict
+def _rough_cost(
+    model: Model, jobs: list[tuple[Plan, Request]], sketch: Sketch | None, count: int | None
+) -> int:
+    """In model evaluations, from the figures in the benchmarks."""
+    steps = sum(request.steps for _, request in jobs)
+    if sketch is not None or (jobs[0][1].solver is not None and not model.condition):
+        return (count or 4096) * (9 * steps + (0 if sketch else 64))
+    return _core.long_run_count(math.prod(model.shape), count or 0) * (24 + 11 * steps)

@@ -1,26 +1,52 @@
-"""What a diffusers scheduler's config says about its model."""
+"""What a diffusers scheduler says about its model."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
+import diffusers
 import torch
 
 from .._core import Level, SchedulerConfig
 from .._model import Model
 
+# What diffusers takes for sigma / alpha at zero terminal SNR.
+MOST_RATIO = 4096.0
+
+
+def stock_copy(scheduler: Any) -> Any:
+    """A new scheduler of the same config, in the nearest class that is diffusers' own."""
+    if not isinstance(scheduler, diffusers.ConfigMixin) or not hasattr(scheduler, "set_timesteps"):
+        raise TypeError(f"expected a diffusers scheduler, got {type(scheduler).__name__}")
+    kind = next(kind for kind in type(scheduler).__mro__ if kind.__module__.startswith("diffusers."))
+    known = inspect.signature(kind).parameters
+    return kind(**{key: value for key, value in scheduler.config.items() if key in known})
+
 
 def read_config(scheduler: Any) -> SchedulerConfig:
-    if not hasattr(scheduler, "to_json_string"):
-        raise TypeError(f"expected a diffusers scheduler, got {type(scheduler).__name__}")
-    return SchedulerConfig.parse(scheduler.to_json_string())
+    return SchedulerConfig.parse(stock_copy(scheduler).to_json_string())
+
+
+def divides_by_alpha(scheduler: Any) -> bool:
+    """Whether its latents are x / alpha, as in the Euler classes, rather than the model's input x."""
+    return float(getattr(stock_copy(scheduler), "init_noise_sigma", 1)) > 1
 
 
 def clipped_as(config: SchedulerConfig, model: Model) -> Model:
     return model.clipped(*config.clipping) if config.clipping else model
 
 
-def timesteps(levels: Sequence[Level]) -> torch.Tensor:
-    """As integers where they all are, since a learned time embedding takes nothing else."""
-    times = [level.time for level in levels]
-    whole = all(time.is_integer() for time in times)
-    return torch.tensor(times, dtype=torch.float64).to(torch.int64 if whole else torch.float32)
+def timesteps(times: Sequence[float], integer: bool | None = None) -> torch.Tensor:
+    """By default as integers where they all are, since a learned time embedding takes nothing else."""
+    integer = all(float(time).is_integer() for time in times) if integer is None else integer
+    return torch.tensor(times, dtype=torch.float64).to(torch.int64 if integer else torch.float32)
+
+
+def level_at(config: SchedulerConfig, time: float) -> Level:
+    """A stock timestep may have been rounded to just past the end of the schedule."""
+    return config.schedule.at_time(min(time, config.schedule.last_time))
+
+
+def sigma_of(config: SchedulerConfig, level: Level) -> float:
+    """What diffusers calls sigma."""
+    return level.sigma if config.is_flow else min(level.ratio, MOST_RATIO)

@@ -1,67 +1,100 @@
-"""A scheduler that replays a calibration inside a diffusers pipeline."""
+"""A scheduler that replays calibrations inside a diffusers pipeline."""
 
 from __future__ import annotations
 
+import inspect
+import itertools
 import json
-import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import diffusers
 import torch
 from diffusers.configuration_utils import FrozenDict
 from diffusers.schedulers.scheduling_utils import SchedulerMixin, SchedulerOutput
-from diffusers.utils.torch_utils import randn_tensor
 
-from .. import _arrays, _core
-from .._arrays import FLOAT32, FilePath, Floats
+from .._arrays import FilePath
 from .._calibration import Calibration
 from .._core import Error
-from .._model import Model
-from . import _identity
-from ._config import clipped_as, read_config, timesteps
+from . import _frames, _identity, _plan
+from ._config import divides_by_alpha, read_config, stock_copy
+from ._movers import Generators
+from ._run import Course, Run
 
-Generators = torch.Generator | list[torch.Generator] | None
-CALIBRATION_FILE = "calibration.safetensors"
+# What the stock scheduler knows of the model's training, whatever the run.
+SHARED = {"alphas", "alphas_cumprod", "betas", "final_alpha_cumprod", "get_velocity", "compatibles"}
+
+
+class _Config(FrozenDict):  # type: ignore[misc]
+    """The stock scheduler's, from which `CalibratedScheduler.from_config` can find the calibrations again."""
+
+    calibrations: tuple[Calibration, ...]
+    scheduler: Any
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    yield folder / "calibration.safetensors"
+    yield from (folder / f"calibration-{number}.safetensors" for number in itertools.count(2))
 
 
 class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
-    """Stands in for `scheduler` in a pipeline, and makes the calibration's run from noise.
+    """Stands in for `scheduler` in a pipeline, and makes the run of whichever calibration suits each call.
 
-    The library's own solver takes the steps, because diffusers' UniPC would discard each correction and its
-    Euler classes hold the state on another scale. Assign it to `pipeline.scheduler`: the constructor of
-    DDIMPipeline replaces any scheduler that it is given.
+    Its latents are on the scale of `scheduler`'s own.
     """
 
-    def __init__(self, calibration: Calibration, scheduler: Any) -> None:
-        if isinstance(scheduler, CalibratedScheduler):
-            scheduler = scheduler.scheduler
-        self.calibration = calibration
-        self.scheduler: Any = scheduler
-        # diffusers quotes this key in a warning when it builds a plain scheduler from the config.
-        notice = "the calibration is lost unless the CalibratedScheduler is assigned to pipeline.scheduler"
-        self.config = FrozenDict({**scheduler.config, "chardiff": notice})
-        self._settings = read_config(scheduler)
-        calibration._native.require_options(self._model(torch.empty(0))._options)
+    def __init__(self, calibration: Calibration | Sequence[Calibration], scheduler: Any) -> None:
+        self.scheduler: Any = scheduler.scheduler if isinstance(scheduler, CalibratedScheduler) else scheduler
+        self.calibrations = (calibration,) if isinstance(calibration, Calibration) else tuple(calibration)
+        if not self.calibrations:
+            raise Error("a CalibratedScheduler needs a calibration")
+        settings, divided = read_config(self.scheduler), divides_by_alpha(self.scheduler)
+        self._courses = [Course(each, settings, divided) for each in self.calibrations]
+        self._takes_eta = "eta" in inspect.signature(self.scheduler.step).parameters
+        self._config = _Config(self.scheduler.config)
+        vars(self._config).update(calibrations=self.calibrations, scheduler=self.scheduler)
+        self._begin(self._courses[0], None)
 
-        calls = calibration._native.sampler.calls()
-        self.num_inference_steps = calibration.grid.steps
-        self.order = round(len(calls) / self.num_inference_steps)
-        # A pipeline gives a scheduler no way to change the state before the first model call. So a
-        # calibration that does takes one more call, whose answer is not used.
-        self._lead_in = int(calibration._native.moves_start)
-        self._times = timesteps(calls[: self._lead_in] + calls)
-        self.init_noise_sigma = 1.0 if self._lead_in else calibration.grid.start_scale
-        self.set_timesteps(self.num_inference_steps)
+    @property
+    def config(self) -> FrozenDict:
+        if not torch.compiler.is_compiling():
+            _frames.keep_in_constructor(self)
+        return self._config
 
-    def __reduce__(self) -> tuple[type[CalibratedScheduler], tuple[Calibration, Any]]:
+    @property
+    def calibration(self) -> Calibration:
+        """That of the latest run, or else the first."""
+        return self._run.course.calibration
+
+    @property
+    def step_index(self) -> int | None:
+        return self._run.course.begin + self._run.call if self._run.call else None
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in SHARED:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self.scheduler, name)
+
+    def __reduce__(self) -> tuple[type[CalibratedScheduler], tuple[tuple[Calibration, ...], Any]]:
         """A copy begins a run of its own."""
-        return type(self), (self.calibration, self.scheduler)
+        return type(self), (self.calibrations, self.scheduler)
+
+    @classmethod
+    def from_config(cls, config: Any, **changes: Any) -> CalibratedScheduler:
+        """Another like the one whose `config` this is."""
+        if not isinstance(config, _Config):
+            raise Error("this config holds no calibration: use CalibratedScheduler.from_pretrained(folder)")
+        return cls(config.calibrations, type(config.scheduler).from_config(config, **changes))
 
     def save_pretrained(self, save_directory: FilePath, **options: object) -> None:
-        """Writes the plain scheduler's config, and the calibration beside it."""
-        self.scheduler.save_pretrained(save_directory)
-        self.calibration.save(Path(save_directory, CALIBRATION_FILE))
+        """Writes the stock scheduler's config, and the calibrations beside it."""
+        stock_copy(self.scheduler).save_pretrained(save_directory)
+        files = _files(Path(save_directory))
+        for calibration in self.calibrations:
+            calibration.save(next(files))
+        for stale in itertools.takewhile(Path.exists, files):
+            stale.unlink()
 
     @classmethod
     def from_pretrained(
@@ -70,100 +103,138 @@ class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
         """Reads what `save_pretrained` wrote to a local folder."""
         folder = Path(folder, subfolder or "")
         name = json.loads((folder / cls.config_name).read_bytes())["_class_name"]
+        files = _files(folder)
+        paths = [next(files), *itertools.takewhile(Path.exists, files)]
         return cls(
-            Calibration.load(folder / CALIBRATION_FILE), getattr(diffusers, name).from_pretrained(folder)
+            [Calibration.load(path) for path in paths], getattr(diffusers, name).from_pretrained(folder)
         )
 
-    def set_timesteps(self, num_inference_steps: int, device: str | torch.device | None = None) -> None:
-        """Begins a run. Refuses other steps, weights or guidance than the calibration's."""
-        if num_inference_steps != self.num_inference_steps:
+    def set_timesteps(
+        self,
+        num_inference_steps: int | None = None,
+        device: str | torch.device | None = None,
+        sigmas: Sequence[float] | None = None,
+        mu: float | None = None,
+        timesteps: Sequence[float] | None = None,
+    ) -> None:
+        """Begins a run. Refuses steps, levels, weights, guidance or a size that were not calibrated."""
+        given = _plan.levels_given(sigmas=sigmas, timesteps=timesteps)
+        steps = num_inference_steps or len(next(iter(given.values()), ()))
+        pipeline, variables = _frames.calling_pipeline(self)
+        course = self._course_for(steps, _plan.part_of(variables) if pipeline else None)
+        course.plan.require_levels(given, {"sigmas": course.sigmas[:-1].tolist(), "timesteps": course.times})
+        if hasattr(pipeline, "k_diffusion_model"):
             raise Error(
-                f"the calibration is for num_inference_steps={self.num_inference_steps}, "
-                f"not {num_inference_steps}"
+                "this pipeline takes its own steps, on other sigmas, and would not use the calibration"
             )
-        pipeline, arguments = _identity.calling_pipeline(self)
-        _identity.require_same(self.calibration._native.notes, pipeline, arguments)
-        self.timesteps = self._times.to(device, copy=True)
-        self._call = 0
-        self._exchange = _Exchange()
-        self._stepper = _core.float32.stepper(
-            self.calibration._native.sampler, "x0", 0, 0, self._exchange.noise
-        )
+        if (network := _identity.network_of(pipeline)) is not None:
+            course.plan.require_settings(_identity.settings_of(pipeline, variables))
+            _identity.require_weights(course.plan.weights, network)
+        self._begin(course, device)
+        noise = None if "latents" in variables else variables.get(course.plan.noise_name)
+        if course.moves_start and isinstance(noise, torch.Tensor):
+            noise.copy_(self._run.model_input(noise))
+            self._run.started = True
+
+    def set_begin_index(self, begin_index: int = 0) -> None:
+        if begin_index != self._run.course.begin:
+            raise Error(
+                f"the calibration begins at step {self._run.course.begin}, not {begin_index}: "
+                "calibrate the image-to-image pipeline, with its strength"
+            )
+        self.begin_index: int | None = begin_index
 
     def scale_model_input(self, sample: torch.Tensor, timestep: object = None) -> torch.Tensor:
-        """The state is already what the model takes."""
-        return sample
+        """What the model is given for these latents."""
+        self._run.scaled = 1
+        return self._run.model_input(sample)
 
     def step(
         self,
         model_output: torch.Tensor,
         timestep: float | torch.Tensor,
         sample: torch.Tensor,
-        eta: float = 0,
+        eta: float | None = None,
         use_clipped_model_output: bool | None = None,
         generator: Generators = None,
         return_dict: bool = True,
     ) -> Any:
-        """The next state, on the device and in the dtype of `sample`. The CPU computes it in float32."""
-        self._require_next(timestep)
-        named = self.calibration._native.replaced or self.calibration._native.sampler
-        if eta not in (0, named.solver.settings.get("eta")) or use_clipped_model_output:
-            raise Error("eta and use_clipped_model_output cannot change the calibration's solver")
-        x = _arrays.as_floats(sample, "the sample", FLOAT32).copy()
-        if self._call < self._lead_in:
-            self.calibration.start(x)
-        else:
-            self._exchange.state, self._exchange.generator = sample, generator
-            self._advance(x, model_output)
-        self._call += 1
-        result = torch.from_numpy(x).to(sample.device, sample.dtype)
-        return SchedulerOutput(prev_sample=result) if return_dict else (result,)
+        """The next latents, on the device and in the dtype of `sample`. They are computed in float32."""
+        if not torch.compiler.is_compiling():
+            self._require_next(timestep)
+        # Pipelines pass their default to any scheduler that takes it, though the stock one may not.
+        if (eta not in (None, self._eta) and (eta or self._takes_eta)) or use_clipped_model_output:
+            raise Error(f"the calibration is for eta={self._eta:g} and no use_clipped_model_output")
+        result = self._run.advance(model_output, sample, generator)
+        # After a single step, PixArt's pipeline reads a second value, the estimate of x0.
+        return (
+            SchedulerOutput(prev_sample=result)
+            if return_dict
+            else (result,) * (1 + (len(self.timesteps) == 1))
+        )
 
-    def add_noise(self, *arguments: object, **options: object) -> NoReturn:
-        raise Error("a calibration was fitted to runs from noise, and cannot start from an image")
+    def add_noise(self, original_samples: torch.Tensor, noise: torch.Tensor, timesteps: Any) -> torch.Tensor:
+        return self._run.noised(original_samples, noise, timesteps)
+
+    def scale_noise(self, sample: torch.Tensor, timestep: Any, noise: torch.Tensor) -> torch.Tensor:
+        return self._run.noised(sample, noise, timestep)
+
+    def __len__(self) -> int:
+        return len(self.scheduler)
+
+    def _begin(self, course: Course, device: str | torch.device | None) -> None:
+        self._run = Run(course)
+        native = course.calibration._native
+        self._eta = (native.replaced or native.sampler).solver.settings.get("eta", 0)
+        self.timesteps, self.sigmas = course.timesteps.to(device, copy=True), course.sigmas.clone()
+        self.num_inference_steps, self.order = course.plan.steps, course.order
+        self.init_noise_sigma = course.init_noise_sigma
+        self.begin_index = None
+
+    def _course_for(self, steps: int, part: dict[str, float] | None) -> Course:
+        """A loop of the user's own names no part, and gets the whole run if there is one."""
+        found = [course for course in self._courses if course.plan.steps == steps]
+        if not found:
+            known = " or ".join(map(str, sorted({course.plan.steps for course in self._courses})))
+            raise Error(
+                f"the calibration is for num_inference_steps={known}, not {steps}; "
+                f"pass that to the pipeline, or call {self._courses[0].plan.call(steps=steps, **part or {})}"
+            )
+        for course in sorted(found, key=lambda course: len(course.plan.part)):
+            if part in (None, course.plan.part) or (
+                set(part or ()) == {"denoising_end"} and self._is_stock(course)
+            ):
+                return course
+        wanted = ", ".join(f"{name}={value:g}" for name, value in (part or {}).items()) or "a whole run"
+        advice = _plan.Plan(steps, found[0].plan.layout, part=part or {}).call()
+        raise Error(f"nothing was calibrated for {wanted}; call {advice}")
+
+    def _is_stock(self, course: Course) -> bool:
+        """Whether it is a whole run on the stock scheduler's timesteps, and so can hand over at any."""
+        stock = stock_copy(self.scheduler)
+        stock.set_timesteps(course.plan.steps)
+        same = stock.timesteps.shape == course.timesteps.shape
+        return (
+            same
+            and not course.plan.part
+            and torch.allclose(stock.timesteps.float(), course.timesteps.float())
+        )
 
     def _require_next(self, timestep: float | torch.Tensor) -> None:
-        if self._call == len(self._times):
+        course, index = self._run.course, self._run.course.begin + self._run.call
+        if self._run.call == course.calls:
             raise Error("the run has finished; call set_timesteps to begin another")
-        given, expected = float(torch.as_tensor(timestep).flatten()[0]), float(self._times[self._call])
-        if abs(given - expected) > 1e-3 * max(1, expected):
+        expected = course.times[index]
+        if isinstance(timestep, torch.Tensor) and timestep._base is self.timesteps:
+            given = course.times[
+                int(timestep.storage_offset())
+            ]  # Reading its value would wait for the device.
+        elif isinstance(timestep, torch.Tensor) and (timestep.is_meta or type(timestep) is not torch.Tensor):
+            return  # It has no value.
+        else:
+            given = float(torch.as_tensor(timestep).flatten()[0])
+        if abs(given - expected) > 1e-3 * max(0.1, abs(expected)):
             raise Error(
                 f"step expected timestep {expected:g}, got {given:g}: "
                 "a calibrated run takes all of scheduler.timesteps, in order"
             )
-
-    def _advance(self, x: Floats, output: torch.Tensor) -> None:
-        rows = _arrays.rows_of_shape(x, self.calibration.shape, "the sample")
-        if self._stepper.advance_with(rows, self._model(output)._build()):
-            self.calibration.apply(x, self._stepper.step - 1)
-        if self._stepper.done:
-            x *= self.calibration.grid.end_scale
-        else:
-            self._stepper.prepare(rows)
-
-    def _model(self, output: torch.Tensor) -> Model:
-        """Answers with the pipeline's output, so that the library converts and clips it as in calibration."""
-        recorded = self.calibration._native.model
-        model = Model(
-            lambda x, level: output,
-            recorded.shape,
-            predicts=self._settings.predicts,
-            schedule=self._settings.schedule,
-            id=recorded.id,
-            condition=recorded.condition,
-            # Some pipelines drop the variance channels, whatever the config says.
-            learned_variance=math.prod(output.shape[1:]) == 2 * math.prod(recorded.shape),
-        )
-        return clipped_as(self._settings, model)
-
-
-class _Exchange:
-    """What the pipeline passed to the latest `step`, for the solver to ask for."""
-
-    state: torch.Tensor
-    generator: Generators
-
-    def noise(self, step: int) -> Floats:
-        like = self.state
-        values = randn_tensor(like.shape, generator=self.generator, device=like.device, dtype=like.dtype)
-        return _arrays.rows(_arrays.as_floats(values, "the noise", FLOAT32), "the noise")

@@ -1,4 +1,4 @@
-"""Records runs of diffusers 0.35.2 for tests/library/diffusers_parity.cpp.
+"""Records runs of diffusers 0.44.0 for tests/library/diffusers_parity.cpp.
 
 python make.py runs.json                the committed fixtures
 python make.py sweep.json --count 5000  a wider sweep; set CHARDIFF_RUNS=sweep.json to test against it
@@ -62,16 +62,22 @@ MULTISTEP: list[list[Config]] = [
     each("lower_order_final", False),
     each("solver_type", "heun", "bh1"),
 ]
+EDM: list[list[Config]] = [
+    [{"sigma_data": 0.8}, {"sigma_data": 1.0, "prediction_type": "v_prediction"}],
+    [{"sigma_min": 0.02, "sigma_max": 30.0}],
+    each("sigma_schedule", "exponential"),
+    each("rho", 3.0),
+]
 CLASSES: dict[str, list[list[Config]]] = {
     "DDPMScheduler": [
         *TABLE,
         CLIPS,
-        each("beta_schedule", "sigmoid", "linear"),
+        each("beta_schedule", "sigmoid", "linear", "laplace"),
         each("variance_type", "fixed_small_log", "fixed_large", "learned", "learned_range"),
     ],
     "DDIMScheduler": [*TABLE, CLIPS, ALPHA],
     "PNDMScheduler": [*TABLE, ALPHA, each("skip_prk_steps", True)],
-    "EulerDiscreteScheduler": [*TABLE, BOUNDED, FINAL],
+    "EulerDiscreteScheduler": [*TABLE, BOUNDED, FINAL, each("timestep_type", "continuous")],
     "EulerAncestralDiscreteScheduler": TABLE,
     "HeunDiscreteScheduler": [*TABLE, BOUNDED, CLIPS, each("beta_schedule", "exp", "linear")],
     "DPMSolverMultistepScheduler": [
@@ -82,7 +88,24 @@ CLASSES: dict[str, list[list[Config]]] = {
         each("lambda_min_clipped", -5.1, -math.inf),
         each("variance_type", None, "fixed_small"),
     ],
-    "UniPCMultistepScheduler": [*MULTISTEP, BOUNDED + FLOWS, each("disable_corrector", [], [0], [0, 1])],
+    "UniPCMultistepScheduler": [
+        *MULTISTEP,
+        [*BOUNDED, *FLOWS, {**FLOWS[1], "shift_terminal": 0.1}, {**FLOWS[0], **BOUNDED[-1]}],
+        each("disable_corrector", [], [0], [0, 1]),
+    ],
+    "CogVideoXDDIMScheduler": [*TABLE, ALPHA, each("snr_shift_scale", 1.0, 2.0)],
+    "LCMScheduler": [
+        *TABLE[:2],
+        CLIPS,
+        each("original_inference_steps", 30, 60),
+        each("timestep_scaling", 20.0),
+    ],
+    "EDMEulerScheduler": [*EDM, FINAL],
+    "EDMDPMSolverMultistepScheduler": [
+        *EDM,
+        *MULTISTEP[len(TABLE) :],
+        each("algorithm_type", "sde-dpmsolver++"),
+    ],
     "FlowMatchEulerDiscreteScheduler": [
         each("shift", 3.0, 0.7),
         each("shift_terminal", 0.1),
@@ -106,7 +129,14 @@ def network(x: torch.Tensor, time: float, alpha: float, sigma: float, predicts: 
     clean = 1.6 * torch.tanh(0.6 * alpha * x + 0.4 * torch.sin(index + time / 200))
     epsilon = (x - alpha * clean) / sigma
     outputs = {"epsilon": epsilon, "sample": clean, "v_prediction": alpha * epsilon - sigma * clean}
+    if predicts == "edm":
+        signal = 1 - sigma**2
+        return (alpha * clean - signal * x) / (sigma * math.sqrt(signal))
     return outputs.get(predicts, epsilon - clean)
+
+
+def is_flow(scheduler: Any) -> bool:
+    return not hasattr(scheduler, "scale_model_input")
 
 
 def level(scheduler: Any, call: int, time: float) -> tuple[float, float]:
@@ -114,9 +144,10 @@ def level(scheduler: Any, call: int, time: float) -> tuple[float, float]:
         signal = float(scheduler.alphas_cumprod[int(time)])
         return math.sqrt(signal), math.sqrt(1 - signal)
     sigma = float(scheduler.sigmas[call])
-    if not hasattr(scheduler, "betas") or scheduler.config.get("use_flow_sigmas"):
+    if is_flow(scheduler) or scheduler.config.get("use_flow_sigmas"):
         return 1 - sigma, sigma
-    return 1 / math.hypot(1, sigma), sigma / math.hypot(1, sigma)
+    length = math.hypot(scheduler.config.get("sigma_data", 1), sigma)
+    return 1 / length, sigma / length
 
 
 def has_known_bug(scheduler: Any, steps: int) -> bool:
@@ -133,20 +164,26 @@ def has_known_bug(scheduler: Any, steps: int) -> bool:
         and "small" not in config.variance_type
     ):
         return True
+    if times[-1] * config.get("timestep_scaling", 0) < 50 and "timestep_scaling" in config:
+        return True
     if steps == 1:
+        if "sigma_data" in config:
+            return bool(config.sigma_schedule == "exponential")
         return bool(times[0] < table - 1 and spacing != "trailing")
-    if isinstance(scheduler, diffusers.DDIMScheduler | diffusers.PNDMScheduler):
+    if isinstance(
+        scheduler, diffusers.DDIMScheduler | diffusers.CogVideoXDDIMScheduler | diffusers.PNDMScheduler
+    ):
         return bool(spacing == "linspace" or (spacing == "trailing" and table % steps > 0))
     if config.get("algorithm_type") == "sde-dpmsolver++" and config.solver_order == 3:
         return True
     if hasattr(scheduler, "sigmas") and scheduler.sigmas[-1] > 1.001 * scheduler.sigmas[-2]:
         return True
-    return bool(times[0] == times[1] or times[-1] < 0 or len(times) < steps)
+    return bool(times[0] == times[1] or times[-1] == -1 or len(times) < steps)
 
 
 def prepare(config: Config, steps: int) -> Any:
     scheduler = getattr(diffusers, config["_class_name"]).from_config(config)
-    if not hasattr(scheduler, "betas"):
+    if is_flow(scheduler):
         # Undo the first of the flow class's two shifts.
         scheduler.sigma_min = 1 / scheduler.config.num_train_timesteps
     scheduler.set_timesteps(steps)
@@ -156,11 +193,13 @@ def prepare(config: Config, steps: int) -> Any:
 def run(scheduler: Any, eta: float | None, jitter: float = 0) -> torch.Tensor:
     """The sample. `jitter` is a relative change of the start and of each output."""
     start = noise(0) * (1 + jitter)
-    flow = not hasattr(scheduler, "betas")
+    flow = is_flow(scheduler)
     x = start if flow else start * scheduler.init_noise_sigma
     for call, time in enumerate(scheduler.timesteps):
         given = x if flow else scheduler.scale_model_input(x, time)
         predicts = "flow" if flow else scheduler.config.prediction_type
+        if predicts == "epsilon" and "sigma_data" in scheduler.config:
+            predicts = "edm"
         output = network(given, float(time), *level(scheduler, call, float(time)), predicts)
         if str(scheduler.config.get("variance_type")).startswith("learned"):
             output = torch.cat([output, 0.05 + 0.04 * torch.sin(given.double())], dim=1)
@@ -209,7 +248,7 @@ def draw_run(name: str, generator: random.Random, most_steps: int) -> Config | s
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--count", type=int, default=360)
+    parser.add_argument("--count", type=int, default=420)
     parser.add_argument("--most-steps", type=int, default=30)
     parser.add_argument("--seed", type=int, default=4)
     arguments = parser.parse_args()

@@ -1,0 +1,473 @@
+"""`calibrate(pipeline, steps)` on each kind of pipeline."""
+
+import copy
+import functools
+import pickle
+from unittest import mock
+
+import diffusers as d
+import numpy as np
+import pytest
+import torch
+import transformers
+from pipelines import KINDS, conditions, distance, level, long_run, make, run, vae
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+import chardiff
+import chardiff.diffusers
+from chardiff.diffusers import CalibratedScheduler
+
+d.logging.set_verbosity_error()
+
+
+def calibrate(pipeline, steps=5, **arguments):
+    return chardiff.diffusers.calibrate(
+        pipeline, steps=steps, **{"count": 32, "progress": False, **arguments}
+    )
+
+
+@functools.cache
+def calibrated(name):
+    pipeline = make(name)
+    return pipeline, calibrate(pipeline, **conditions(name, 32, seed=0))
+
+
+def errors(pipeline, scheduler, steps=5, truth=None, **arguments):
+    """Ours and the stock scheduler's, against the long run."""
+    truth = long_run(pipeline, **arguments) if truth is None else truth
+    return tuple(
+        distance(run(pipeline, each, steps, **arguments), truth) for each in (scheduler, pipeline.scheduler)
+    )
+
+
+def count_calls(network):
+    calls = []
+    network.register_forward_hook(lambda *given: calls.append(1))
+    return calls
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_new_prompts_end_twice_as_near_their_long_runs_in_as_many_calls(name):
+    pipeline, scheduler = calibrated(name)
+    new = conditions(name, 8, seed=1)
+    ours, stock = errors(pipeline, scheduler, **new)
+    assert ours < 0.5 * stock
+    calls = count_calls(getattr(pipeline, "unet", None) or pipeline.transformer)
+    run(pipeline, scheduler, 5, **new)
+    assert len(calls) == (10 if name in ("Qwen-Image", "Wan", "Lumina 2") else 5)  # Those guide in two calls.
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_a_real_network_is_called_as_its_pipeline_calls_it(name):
+    pipeline = make(name, exact=False)
+    scheduler = calibrate(pipeline, 3, count=8, validate=False, **conditions(name, 8, seed=0))
+    new = conditions(name, 2, seed=1)
+    ours, stock = errors(pipeline, scheduler, 3, long_run(pipeline, 50, **new), **new)
+    assert ours < stock or ours < 0.02
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("name", KINDS)
+def test_half_precision_keeps_the_gain(name, dtype):
+    if name in ("DDPM", "DDIM") and dtype == torch.bfloat16:
+        pytest.skip("their pipelines cannot turn bfloat16 into pixels")
+    pipeline = make(name).to(dtype=dtype)
+    scheduler = calibrate(pipeline, **conditions(name, 32, 0, dtype))
+    # A long run in half precision gathers rounding, so the truth starts from the same noise in float32.
+    with mock.patch(
+        "torch.randn", lambda *size, draw=torch.randn, dtype=None, **given: draw(*size, **given).to(dtype)
+    ):
+        truth = long_run(make(name), **conditions(name, 8, 1))
+        ours, stock = errors(pipeline, scheduler, truth=truth, **conditions(name, 8, 1, dtype))
+    assert ours < 0.5 * stock
+
+
+def compiled(pipeline):
+    pipeline.transformer = torch.compile(pipeline.transformer, backend="eager")
+
+
+def subclassed(pipeline):
+    pipeline.scheduler = type("Mine", (type(pipeline.scheduler),), {}).from_config(pipeline.scheduler.config)
+
+
+CHANGES = {
+    "compiled": compiled,
+    "scheduler subclass": subclassed,
+    "layerwise cast": lambda pipeline: pipeline.transformer.enable_layerwise_casting(
+        torch.bfloat16, torch.float32, (), ()
+    ),
+    "offloaded": lambda pipeline: pipeline.enable_sequential_cpu_offload(device="cpu"),
+    "model offloaded": lambda pipeline: pipeline.enable_model_cpu_offload(device="cpu"),
+}
+
+
+@pytest.mark.parametrize("alone", [False, True], ids=["pipeline", "network"])
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_wrapped_network_or_scheduler_gives_the_same_run(change, alone):
+    given, new = conditions("SD3", 8, 0), conditions("SD3", 2, 1)
+    results = []
+    for changed in (False, True):
+        pipeline = make("SD3", exact=False)
+        pipeline.transformer.bfloat16().float()
+        if changed:
+            CHANGES[change](pipeline)
+        inputs, without = (
+            {
+                "encoder_hidden_states": given[f"{no}prompt_embeds"],
+                "pooled_projections": given[f"{no}pooled_prompt_embeds"],
+            }
+            for no in ("", "negative_")
+        )
+        own = {
+            "scheduler": pipeline.scheduler,
+            "inputs": inputs,
+            "unconditional": without,
+            "guidance_scale": 3,
+            "shape": (4, 8, 12),
+            "choose": True,
+        }
+        scheduler = calibrate(
+            pipeline.transformer if alone else pipeline,
+            2,
+            count=8,
+            validate=False,
+            **(own if alone else given),
+        )
+        results.append(run(pipeline, scheduler, 2, **new))
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
+
+
+def test_a_network_whose_pipeline_has_conventions_of_its_own_is_refused_alone():
+    pipeline = make("Flux")
+    with pytest.raises(chardiff.Error, match=r"use calibrate\(pipeline"):
+        calibrate(pipeline.transformer, scheduler=pipeline.scheduler, choose=True)
+
+
+def test_a_guidance_scale_of_zero_is_run_as_the_pipeline_runs_it():
+    pipeline = make("SDXL")
+    scheduler = calibrate(pipeline, **conditions("SDXL", 32, 0) | {"guidance_scale": 0})
+    ours, stock = errors(pipeline, scheduler, **conditions("SDXL", 8, 1) | {"guidance_scale": 1})
+    assert ours < 0.5 * stock
+
+
+def test_several_step_counts_share_their_long_runs():
+    pipeline, alone = calibrated("Flux")
+    scheduler = calibrate(pipeline, [3, 5, 8], **conditions("Flux", 32, 0))
+    new = conditions("Flux", 8, 1)
+    torch.testing.assert_close(run(pipeline, scheduler, 5, **new), run(pipeline, alone, 5, **new))
+    for steps in (3, 8):
+        ours, stock = errors(pipeline, scheduler, steps, **new)
+        assert ours < 0.5 * stock
+    apart = sum(
+        calibrate(pipeline, steps, **conditions("Flux", 32, 0)).calibration.model_evaluations
+        for steps in (3, 8)
+    )
+    assert (
+        scheduler.calibration.model_evaluations <= apart + alone.calibration.model_evaluations - 2 * 32 * 24
+    )
+
+
+def text_pipeline(name):
+    """With a tiny text encoder. Qwen-Image's pads each batch to its longest prompt, so its own is imitated."""
+    pipeline, texts = make(name), []
+    encode = pipeline.encode_prompt
+
+    def embed(prompts):
+        texts.extend(prompts)
+        longest = max(map(len, prompts))
+        mask = torch.tensor([[k < len(prompt) for k in range(longest)] for prompt in prompts]).long()
+        keys = torch.tensor([sum(prompt.encode()) % 97 / 20 for prompt in prompts])
+        return (keys[:, None] * mask)[..., None].repeat(1, 1, 8), mask
+
+    def encode_prompt(prompt, *arguments, **options):
+        embeds, mask = embed([prompt] if isinstance(prompt, str) else prompt)
+        if name == "Flux":
+            options |= {"prompt_embeds": embeds[:, :1].repeat(1, 16, 1), "pooled_prompt_embeds": embeds[:, 0]}
+        else:
+            options |= {"prompt_embeds": embeds, "prompt_embeds_mask": mask}
+        return encode(None, *arguments, **options)
+
+    pipeline.encode_prompt = encode_prompt
+    return pipeline, texts
+
+
+@pytest.mark.parametrize("name", ["Flux", "Qwen-Image"])
+def test_text_is_encoded_once_and_each_sample_gets_its_own(name):
+    pipeline, texts = text_pipeline(name)
+    prompts, size = [f"prompt {'x' * k}" for k in range(32)], {"height": 64, "width": 96}
+    scheduler = calibrate(pipeline, prompt=prompts, batch=5, **size)
+    assert sorted(texts) == sorted([prompts[0], *prompts])
+    embeds, *others = pipeline.encode_prompt(prompts, **({"prompt_2": None} if name == "Flux" else {}))
+    given = {"pooled_prompt_embeds": others[0]} if name == "Flux" else {"prompt_embeds_mask": others[0]}
+    direct = calibrate(pipeline, prompt_embeds=embeds, batch=5, **given, **size)
+    torch.testing.assert_close(
+        *(run(pipeline, each, 5, prompt="new", **size) for each in (scheduler, direct))
+    )
+
+
+def test_a_text_pipeline_needs_no_prompts_decodes_nothing_and_says_what_it_gained(capsys):
+    config = transformers.CLIPTextConfig(
+        vocab_size=32,
+        hidden_size=8,
+        intermediate_size=8,
+        num_hidden_layers=1,
+        num_attention_heads=1,
+        bos_token_id=0,
+        eos_token_id=2,
+    )
+    encoder = transformers.CLIPTextModel(config).eval()
+
+    class Tokenizer:
+        model_max_length = 4
+
+        def __call__(self, texts, **options):
+            texts = [texts] if isinstance(texts, str) else texts
+            return transformers.BatchEncoding(
+                {"input_ids": torch.tensor([[sum(text.encode()) % 29 + 3] * 3 + [2] for text in texts])}
+            )
+
+    pipeline = make("Stable Diffusion", text_encoder=encoder, tokenizer=Tokenizer(), vae=vae())
+    decoded, encoded, stock = count_calls(pipeline.vae.decoder), count_calls(encoder), pipeline.scheduler
+    scheduler = chardiff.diffusers.calibrate(
+        pipeline, 5, negative_prompt="blurred", guidance_scale=2.0, count=64
+    )
+    assert (decoded, len(encoded), pipeline.scheduler) == ([], 4, stock)
+    shown = capsys.readouterr()
+    assert "100%" in shown.err
+    assert "5 steps: distance from the long run" in shown.out
+    ours, plain = errors(
+        pipeline, scheduler, prompt=["a", "b", "c"], negative_prompt=["blurred"] * 3, guidance_scale=2.0
+    )
+    assert ours < 0.5 * plain
+
+
+IMAGE_PIPELINES = {
+    "Stable Diffusion": "StableDiffusionImg2ImgPipeline",
+    "SDXL": "StableDiffusionXLImg2ImgPipeline",
+    "SD3": "StableDiffusion3Img2ImgPipeline",
+}
+
+
+def with_images(name, count, seed):
+    """Prompts, and latents like the model's own."""
+    arguments = conditions(name, count, seed)
+    sized = {key: arguments.pop(key) for key in ("height", "width")}
+    return arguments | {"image": long_run(make(name), 30, **conditions(name, count, seed + 10) | sized)}
+
+
+@pytest.mark.parametrize("name", IMAGE_PIPELINES)
+def test_image_to_image_gains_at_each_strength_that_was_asked_for(name):
+    scheduler = type(KINDS[name].scheduler).from_config(
+        KINDS[name].scheduler.config, timestep_spacing="trailing"
+    )
+    if name == "Stable Diffusion":
+        scheduler = d.DDIMScheduler.from_config(scheduler.config, clip_sample=False)
+    pipeline = make(name, pipeline=IMAGE_PIPELINES[name], vae=vae(), scheduler=scheduler)
+    scheduler = calibrate(pipeline, 8, strength=[0.5, 0.75], **with_images(name, 32, 0))
+    new = with_images(name, 8, 1)
+    for strength in (0.5, 0.75):
+        ours, stock = errors(pipeline, scheduler, 8, strength=strength, **new)
+        assert ours < 0.5 * stock
+    with pytest.raises(chardiff.Error, match=r"calibrate\(pipeline, steps=8, strength=0.3"):
+        run(pipeline, scheduler, 8, strength=0.3, **new)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("Stable Diffusion", "StableDiffusionInpaintPipeline"), ("SD3", "StableDiffusion3InpaintPipeline")],
+)
+def test_inpainting_gains_and_keeps_what_is_not_masked(name, kind):
+    pipeline = make(name, pipeline=kind, vae=vae())
+    torch.manual_seed(0)
+    mask = (torch.arange(12) < 6).float().expand(1, 1, 8, 12)
+    picture = {
+        "image": torch.rand(1, 3, 8, 12),
+        "mask_image": mask,
+        "height": 8,
+        "width": 12,
+        "strength": 1.0,
+    }
+    scheduler = calibrate(pipeline, **conditions(name, 32, 0) | picture)
+    new = conditions(name, 8, 1) | picture
+    ours, stock = errors(pipeline, scheduler, **new)
+    assert ours < 0.5 * stock
+    torch.testing.assert_close(
+        *(run(pipeline, each, 5, **new)[..., 6:] for each in (scheduler, pipeline.scheduler))
+    )
+
+
+def test_a_base_run_hands_over_to_a_stock_refiner_or_a_calibrated_one():
+    trailing = d.EulerDiscreteScheduler.from_config(
+        KINDS["SDXL"].scheduler.config, timestep_spacing="trailing"
+    )
+    base = make("SDXL", scheduler=trailing)
+    refiner = make("SDXL", pipeline="StableDiffusionXLImg2ImgPipeline", vae=vae(), scheduler=trailing)
+    first = calibrate(base, 8, denoising_end=0.5, **conditions("SDXL", 32, 0))
+    second = calibrate(refiner, 8, denoising_start=0.5, **with_images("SDXL", 32, 0))
+    new = conditions("SDXL", 8, 1)
+    ours, stock = errors(base, first, 8, denoising_end=0.5, **new)
+    assert ours < 0.5 * stock
+
+    def both(one, other):
+        latents = run(base, one, 8, denoising_end=0.5, **new)
+        return distance(
+            run(refiner, other, 8, denoising_start=0.5, **with_images("SDXL", 8, 1) | {"image": latents}),
+            long_run(base, **new),
+        )
+
+    assert both(first, trailing) < both(trailing, trailing)
+    assert both(first, second) < 0.5 * both(trailing, trailing)
+    with pytest.raises(chardiff.Error, match=r"steps=5, denoising_end=0\.5"):
+        run(*calibrated("SDXL"), 5, denoising_end=0.5, **new)
+
+
+@pytest.mark.parametrize("name", ["SDXL", "SD3"])
+def test_a_callback_sees_the_stock_scale_and_its_edits_carry_on(name):
+    pipeline, scheduler = calibrated(name)
+    new = conditions(name, 8, 1)
+
+    def edit(pipeline, step, time, values):
+        """Holds half of each sample on the path to a known picture."""
+        following = pipeline.scheduler.timesteps[step + 1 : step + 2]
+        alpha, sigma = level(KINDS[name].scheduler, float(following)) if len(following) else (1, 0)
+        known = (alpha * 0.6 + sigma * 0.1) / (alpha if name == "SDXL" else 1)
+        return {"latents": torch.where(torch.arange(12) < 6, values["latents"], known).float()}
+
+    ours, stock = errors(pipeline, scheduler, callback_on_step_end=edit, **new)
+    assert ours < 0.5 * stock
+    spreads = []
+    run(
+        pipeline,
+        scheduler,
+        5,
+        callback_on_step_end=lambda *given: spreads.append(given[3]["latents"].std()) or {},
+        **new,
+    )
+    assert spreads[0] > 0.9 * scheduler.sigmas[1]
+
+
+def test_another_call_is_refused_with_the_one_that_would_serve_it():
+    pipeline, scheduler = calibrated("Flux")
+    new = conditions("Flux", 1, 1)
+    for message, changes in {
+        r"calibrate\(pipeline, steps=5, guidance_scale=1,": {"guidance_scale": 1.0},
+        r"calibrate\(pipeline, steps=5, (height=96, width=64|width=64, height=96)": {
+            "height": 96,
+            "width": 64,
+        },
+        "cannot run these sigmas": {"sigmas": [1, 0.9, 0.8, 0.7, 0.1]},
+    }.items():
+        with pytest.raises(chardiff.Error, match=message):
+            run(pipeline, scheduler, 5, **new | changes)
+    with pytest.raises(chardiff.Error, match=r"calibrate\(pipeline, steps=6"):
+        run(pipeline, scheduler, 6, **new)
+    with pytest.raises(chardiff.Error, match="for another network"):
+        run(make("SD3"), scheduler, 5, **conditions("SD3", 1, 1) | {"guidance_scale": 3.5})
+
+
+def test_what_cannot_be_calibrated_is_refused_before_any_long_run():
+    for message, (name, changes) in {
+        "no argument named guidance": ("SDXL", {"guidance": 3}),
+        "eta must be 0": ("DDIM", {"eta": 1.0}),
+        "class_labels is empty": ("DiT", {"class_labels": []}),
+        "steps=N": ("SD3", {"num_inference_steps": 5}),
+        "distilled model": ("SDXL", {"scheduler": d.LCMScheduler()}),
+        "more than the state and the timestep": ("Lumina 2", {"cfg_trunc_ratio": 0.5}),
+    }.items():
+        pipeline = make(name)
+        calls = count_calls(getattr(pipeline, "unet", None) or pipeline.transformer)
+        with pytest.raises(chardiff.Error, match=message):
+            calibrate(pipeline, **conditions(name, 8, 0) | changes)
+        assert len(calls) <= 20
+
+
+@pytest.mark.parametrize("name", ["DDIM", "Flux"])
+def test_a_pipeline_is_saved_loaded_and_copied_with_all_its_calibrations(name, tmp_path):
+    pipeline, new = make(name, exact=False), conditions(name, 2, 1)
+    pipeline.scheduler = calibrate(pipeline, [2, 3], count=8, validate=False, **conditions(name, 8, 0))
+    pipeline.save_pretrained(tmp_path)
+    absent = {key: None for key, value in pipeline.components.items() if value is None}
+    loaded = type(pipeline).from_pretrained(tmp_path, **absent)
+    ours = pipeline.scheduler
+    copies = (copy.deepcopy(ours), pickle.loads(pickle.dumps(ours)), type(ours).from_config(ours.config))
+    for other in (loaded.scheduler, type(pipeline)(**pipeline.components).scheduler, *copies):
+        for steps in (2, 3):
+            torch.testing.assert_close(run(loaded, other, steps, **new), run(pipeline, ours, steps, **new))
+    assert type(ours.scheduler).from_config(ours.config).config == ours.scheduler.config
+    CalibratedScheduler(ours.calibrations[0], ours).save_pretrained(tmp_path / "scheduler")
+    assert len(CalibratedScheduler.from_pretrained(tmp_path, "scheduler").calibrations) == 1
+
+
+def own_loop(scheduler, x, step=None):
+    scheduler.set_timesteps(5, device=x.device)
+    for time in scheduler.timesteps:
+        x = (step or scheduler.step)(0.5 * scheduler.scale_model_input(x, time), time, x).prev_sample
+    return x
+
+
+def plain_winner():
+    """A calibration that kept a plain solver."""
+    schedule = chardiff.Schedule.flow(1000)
+    model = chardiff.Model(lambda x, level: x / 2, (4, 8, 12), predicts="flow", schedule=schedule)
+    calibration = chardiff.calibrate(model, steps=40, count=8)
+    assert calibration.solver.name == "unipc"
+    return model, calibration, CalibratedScheduler(calibration, d.FlowMatchEulerDiscreteScheduler())
+
+
+@pytest.mark.parametrize("name", ["SDXL", "Flux", "CogVideoX"])
+def test_a_step_never_leaves_the_device_and_compiles_whole(name):
+    scheduler = calibrated(name)[1]
+    x = torch.randn(2, *chardiff.diffusers._plan.Plan.of(scheduler.calibration).layout.shape)
+    assert own_loop(scheduler, x.to("meta", torch.bfloat16)).is_meta  # Any read of a value would fail.
+    with FakeTensorMode(allow_non_fake_inputs=True) as mode:
+        assert own_loop(scheduler, mode.from_tensor(x)).shape == x.shape
+    torch.compiler.reset()
+    step = torch.compile(scheduler.step, fullgraph=True, backend="eager")
+    torch.testing.assert_close(own_loop(scheduler, x, step), own_loop(scheduler, x))
+
+
+def test_a_plain_solver_also_stays_on_the_device():
+    model, calibration, scheduler = plain_winner()
+    noise = torch.randn(2, 4, 8, 12)
+    results = []
+    torch.compiler.reset()
+    for x, step in (
+        (noise, torch.compile(scheduler.step, fullgraph=True, backend="eager")),
+        (noise.to("meta"), scheduler.step),
+    ):
+        scheduler.set_timesteps(40, device=x.device)
+        for time in scheduler.timesteps:
+            x = step(x / 2, time, x).prev_sample
+        results.append(x)
+    np.testing.assert_allclose(
+        results[0], chardiff.sample(model, start=noise, calibration=calibration), atol=1e-4
+    )
+    assert results[1].is_meta
+
+
+@pytest.mark.parametrize("shape", [(3, 7, 10), (2, 3, 4, 6), (5, 130), (1, 140, 3), (150,)])
+@pytest.mark.parametrize("thresholding", [False, True])
+def test_the_device_applies_a_table_as_the_library_does(shape, thresholding):
+    stock = d.DDPMScheduler(prediction_type="v_prediction", thresholding=thresholding, sample_max_value=1.5)
+
+    def network(x, time):
+        return torch.tanh(x + x.roll(1, -1)) * (time / 1000 - 0.5) + 0.1
+
+    model = chardiff.Model(lambda x, level: network(x, level.time), shape, predicts="v", device="cpu")
+    model = model.clipped(1.5, 0.995) if thresholding else model.clipped()
+    calibration = chardiff.calibrate(model, steps=4, count=16, validate=False)
+    scheduler = CalibratedScheduler(calibration, stock)
+    x = noise = torch.randn(3, *shape, generator=torch.Generator().manual_seed(0))
+    for time in scheduler.timesteps:
+        x = scheduler.step(network(x, time), time, x).prev_sample
+    np.testing.assert_allclose(x, chardiff.sample(model, start=noise, calibration=calibration), atol=2e-3)
+
+
+def test_a_loop_that_skips_the_start_is_refused_unless_the_fit_had_none():
+    pipeline, scheduler = calibrated("DDPM")
+    x = torch.zeros(1, 3, 8, 8)
+    scheduler.set_timesteps(5)
+    with pytest.raises(chardiff.Error, match="start=False"):
+        scheduler.step(x, scheduler.timesteps[0], x)
+    scheduler = calibrate(pipeline, start=False)
+    assert scheduler.step(x, scheduler.timesteps[0], x).prev_sample.isfinite().all()
