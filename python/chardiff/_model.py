@@ -98,7 +98,7 @@ class Model:
         # The native model is built for each run. If it were kept, the garbage collector could not see
         # through it to a callable that refers back to this model, and would never free the network.
         held = memory or _arrays.engine(dtype).Memory()
-        self._build = lambda: build().with_memory(held)
+        self._build: Callable[[], _Model] = lambda: build().with_memory(held)
         self._dtype = dtype
         self._options = build().options
         return self

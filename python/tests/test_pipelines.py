@@ -3,14 +3,14 @@
 import copy
 import functools
 import pickle
-from unittest import mock
 
+import accelerate
 import diffusers as d
 import numpy as np
 import pytest
 import torch
 import transformers
-from pipelines import KINDS, conditions, distance, level, long_run, make, run, vae
+from tiny_pipelines import KINDS, conditions, distance, level, long_run, make, run, same_noise, vae
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import chardiff
@@ -73,10 +73,7 @@ def test_half_precision_keeps_the_gain(name, dtype):
         pytest.skip("their pipelines cannot turn bfloat16 into pixels")
     pipeline = make(name).to(dtype=dtype)
     scheduler = calibrate(pipeline, **conditions(name, 32, 0, dtype))
-    # A long run in half precision gathers rounding, so the truth starts from the same noise in float32.
-    with mock.patch(
-        "torch.randn", lambda *size, draw=torch.randn, dtype=None, **given: draw(*size, **given).to(dtype)
-    ):
+    with same_noise():  # A long run in half precision would gather rounding.
         truth = long_run(make(name), **conditions(name, 8, 1))
         ours, stock = errors(pipeline, scheduler, truth=truth, **conditions(name, 8, 1, dtype))
     assert ours < 0.5 * stock
@@ -96,7 +93,7 @@ CHANGES = {
     "layerwise cast": lambda pipeline: pipeline.transformer.enable_layerwise_casting(
         torch.bfloat16, torch.float32, (), ()
     ),
-    "offloaded": lambda pipeline: pipeline.enable_sequential_cpu_offload(device="cpu"),
+    "offloaded": lambda pipeline: accelerate.cpu_offload(pipeline.transformer, "cpu"),
     "model offloaded": lambda pipeline: pipeline.enable_model_cpu_offload(device="cpu"),
 }
 
@@ -168,7 +165,7 @@ def test_several_step_counts_share_their_long_runs():
 
 
 def text_pipeline(name):
-    """With a tiny text encoder. Qwen-Image's pads each batch to its longest prompt, so its own is imitated."""
+    """With a mock text encoder, which pads each batch to its longest prompt as Qwen-Image's does."""
     pipeline, texts = make(name), []
     encode = pipeline.encode_prompt
 
@@ -180,6 +177,8 @@ def text_pipeline(name):
         return (keys[:, None] * mask)[..., None].repeat(1, 1, 8), mask
 
     def encode_prompt(prompt, *arguments, **options):
+        if prompt is None:
+            return encode(None, *arguments, **options)
         embeds, mask = embed([prompt] if isinstance(prompt, str) else prompt)
         if name == "Flux":
             options |= {"prompt_embeds": embeds[:, :1].repeat(1, 16, 1), "pooled_prompt_embeds": embeds[:, 0]}
@@ -219,6 +218,9 @@ def test_a_text_pipeline_needs_no_prompts_decodes_nothing_and_says_what_it_gaine
 
     class Tokenizer:
         model_max_length = 4
+
+        def tokenize(self, text):
+            return []
 
         def __call__(self, texts, **options):
             texts = [texts] if isinstance(texts, str) else texts
@@ -274,17 +276,17 @@ def test_image_to_image_gains_at_each_strength_that_was_asked_for(name):
 
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [("Stable Diffusion", "StableDiffusionInpaintPipeline"), ("SD3", "StableDiffusion3InpaintPipeline")],
+    [("Stable Diffusion", "StableDiffusionInpaintPipeline"), ("SDXL", "StableDiffusionXLInpaintPipeline")],
 )
 def test_inpainting_gains_and_keeps_what_is_not_masked(name, kind):
     pipeline = make(name, pipeline=kind, vae=vae())
     torch.manual_seed(0)
-    mask = (torch.arange(12) < 6).float().expand(1, 1, 8, 12)
+    mask = (torch.arange(16) < 6).float().expand(1, 1, 8, 16)
     picture = {
-        "image": torch.rand(1, 3, 8, 12),
+        "image": torch.rand(1, 3, 8, 16),
         "mask_image": mask,
         "height": 8,
-        "width": 12,
+        "width": 16,
         "strength": 1.0,
     }
     scheduler = calibrate(pipeline, **conditions(name, 32, 0) | picture)
@@ -362,7 +364,7 @@ def test_another_call_is_refused_with_the_one_that_would_serve_it():
     with pytest.raises(chardiff.Error, match=r"calibrate\(pipeline, steps=6"):
         run(pipeline, scheduler, 6, **new)
     with pytest.raises(chardiff.Error, match="for another network"):
-        run(make("SD3"), scheduler, 5, **conditions("SD3", 1, 1) | {"guidance_scale": 3.5})
+        run(make("Qwen-Image"), scheduler, 5, **conditions("Qwen-Image", 1, 1) | {"true_cfg_scale": 1.0})
 
 
 def test_what_cannot_be_calibrated_is_refused_before_any_long_run():
@@ -419,7 +421,7 @@ def test_a_step_never_leaves_the_device_and_compiles_whole(name):
     scheduler = calibrated(name)[1]
     x = torch.randn(2, *chardiff.diffusers._plan.Plan.of(scheduler.calibration).layout.shape)
     assert own_loop(scheduler, x.to("meta", torch.bfloat16)).is_meta  # Any read of a value would fail.
-    with FakeTensorMode(allow_non_fake_inputs=True) as mode:
+    with FakeTensorMode() as mode:
         assert own_loop(scheduler, mode.from_tensor(x)).shape == x.shape
     torch.compiler.reset()
     step = torch.compile(scheduler.step, fullgraph=True, backend="eager")

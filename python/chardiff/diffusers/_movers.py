@@ -21,12 +21,20 @@ Generators: TypeAlias = torch.Generator | list[torch.Generator] | None
 
 
 class Mover(Protocol):
-    """One run. `sample` is what the pipeline holds, which fresh noise is drawn like."""
+    """One run. `call` is an index of one element, as a Python number would be compiled anew for each step.
+
+    `sample` is what the pipeline holds, which fresh noise is drawn like.
+    """
 
     def start(self, noise: torch.Tensor) -> torch.Tensor: ...
 
     def advance(
-        self, call: int, x: torch.Tensor, output: torch.Tensor, sample: torch.Tensor, generator: Generators
+        self,
+        call: torch.Tensor,
+        x: torch.Tensor,
+        output: torch.Tensor,
+        sample: torch.Tensor,
+        generator: Generators,
     ) -> torch.Tensor: ...
 
 
@@ -36,15 +44,16 @@ def maker(calibration: Calibration, config: SchedulerConfig) -> Callable[[torch.
     if not native.has_maps and not native.has_clusters:
         levels = calibration.grid.levels
         # Each step's conversion of the model's output, and its two levels.
-        numbers = torch.tensor(
+        numbers = np.array(
             [
                 [*_core.conversion(config.predicts, level), level.alpha, level.sigma, to.alpha, to.sigma]
                 for level, to in itertools.pairwise(levels)
-            ]
+            ],
+            np.float32,
         )
         if calibration.solver.name == "fitted":
             if arrays := _table.host_arrays(calibration.solver):
-                volume = tuple(arrays["volume"][0].long().tolist())
+                volume = tuple(arrays["volume"][0].tolist())
                 return functools.partial(_Fitted, numbers, config.clipping, arrays, volume)
         elif (weights := _linear_weights(calibration)) is not None:
             return functools.partial(_Linear, numbers, config.clipping, weights)
@@ -52,13 +61,12 @@ def maker(calibration: Calibration, config: SchedulerConfig) -> Callable[[torch.
 
 
 class _OnDevice:
-    def __init__(
-        self, numbers: torch.Tensor, clipping: tuple[float, float] | None, device: torch.device
-    ) -> None:
-        self._numbers, self._clipping = numbers.to(device), clipping
+    def __init__(self, numbers: Floats, clipping: tuple[float, float] | None, device: torch.device) -> None:
+        self._numbers, self._clipping = torch.tensor(numbers, device=device), clipping
 
-    def _clean(self, call: int, x: torch.Tensor, output: torch.Tensor) -> torch.Tensor:
-        clean = self._numbers[call, 0] * x + self._numbers[call, 1] * output[:, : x.shape[1]]
+    def _clean(self, call: torch.Tensor, x: torch.Tensor, output: torch.Tensor) -> torch.Tensor:
+        on_state, on_output = self._numbers[call][0, :2].unbind()
+        clean = on_state * x + on_output * output[:, : x.shape[1]]
         if self._clipping is None:
             return clean
         limit, quantile = self._clipping
@@ -71,9 +79,9 @@ class _OnDevice:
 class _Fitted(_OnDevice):
     def __init__(
         self,
-        numbers: torch.Tensor,
+        numbers: Floats,
         clipping: tuple[float, float] | None,
-        arrays: dict[str, torch.Tensor],
+        arrays: _table.Arrays,
         volume: tuple[int, ...],
         device: torch.device,
     ) -> None:
@@ -85,16 +93,21 @@ class _Fitted(_OnDevice):
         return self._table.start(noise, self._numbers[0, 3])
 
     def advance(
-        self, call: int, x: torch.Tensor, output: torch.Tensor, sample: torch.Tensor, generator: Generators
+        self,
+        call: torch.Tensor,
+        x: torch.Tensor,
+        output: torch.Tensor,
+        sample: torch.Tensor,
+        generator: Generators,
     ) -> torch.Tensor:
         clean = self._clean(call, x, output)
-        alpha, sigma, next_alpha, next_sigma = self._numbers[call, 2:].unbind()
+        alpha, sigma, next_alpha, next_sigma = self._numbers[call][0, 2:].unbind()
         noise = (x - alpha * clean) / sigma
         correction, self._history = self._table.correction(call + 1, clean, noise, self._history)
         return next_alpha * clean + next_sigma * noise + correction
 
 
-def _linear_weights(calibration: Calibration) -> torch.Tensor | None:
+def _linear_weights(calibration: Calibration) -> Floats | None:
     """Each step of a plain solver as a sum of the states and the estimates so far, if it is one."""
     steps, draws = calibration.grid.steps, []
     settings = calibration.solver.settings
@@ -115,30 +128,35 @@ def _linear_weights(calibration: Calibration) -> torch.Tensor | None:
     for step in range(steps):
         stepper.prepare(weights[step : step + 1])
         stepper.advance(weights[step : step + 1], units[2 * step + 1 : 2 * step + 2])
-    return None if draws else torch.from_numpy(weights).float()
+    return None if draws else weights.astype(np.float32)
 
 
 class _Linear(_OnDevice):
     def __init__(
         self,
-        numbers: torch.Tensor,
+        numbers: Floats,
         clipping: tuple[float, float] | None,
-        weights: torch.Tensor,
+        weights: Floats,
         device: torch.device,
     ) -> None:
         super().__init__(numbers, clipping, device)
-        self._weights = weights.to(device)
+        self._weights = torch.tensor(weights, device=device)
         self._terms: torch.Tensor | None = None
 
     def start(self, noise: torch.Tensor) -> torch.Tensor:
         return noise
 
     def advance(
-        self, call: int, x: torch.Tensor, output: torch.Tensor, sample: torch.Tensor, generator: Generators
+        self,
+        call: torch.Tensor,
+        x: torch.Tensor,
+        output: torch.Tensor,
+        sample: torch.Tensor,
+        generator: Generators,
     ) -> torch.Tensor:
         new = torch.stack([x, self._clean(call, x, output)])
         self._terms = new if self._terms is None else torch.cat([self._terms, new])
-        return torch.tensordot(self._weights[call, : len(self._terms)], self._terms, 1)
+        return self._terms.movedim(0, -1) @ self._weights[call][0, : len(self._terms)]
 
 
 class _Host:
@@ -158,7 +176,12 @@ class _Host:
         return torch.from_numpy(x).to(noise.device)
 
     def advance(
-        self, call: int, x: torch.Tensor, output: torch.Tensor, sample: torch.Tensor, generator: Generators
+        self,
+        call: torch.Tensor,
+        x: torch.Tensor,
+        output: torch.Tensor,
+        sample: torch.Tensor,
+        generator: Generators,
     ) -> torch.Tensor:
         self._latest[:] = [(sample, generator)]
         state = _arrays.as_floats(x, "the sample", FLOAT32).copy()

@@ -24,6 +24,10 @@ from ._text import Encoded
 TEXT_GROUP = 16
 
 
+def _player(text: Encoded | None, rows: list[int]) -> Callable[..., Any] | None:
+    return None if text is None else text.player(rows)
+
+
 class PipelineModel:
     def __init__(
         self, pipeline: Any, scheduler: Any, config: SchedulerConfig, arguments: dict[str, Any]
@@ -45,7 +49,7 @@ class PipelineModel:
             self._single = Encoded(1)
             self._call(survey, [0], changes, self._single.recorder(self._pipeline.encode_prompt))
         else:
-            self._call(survey, [0], changes, self._single and self._single.player([0]))
+            self._call(survey, [0], changes, _player(self._single, [0]))
         if not survey.calls:
             raise Error(f"the pipeline takes no step with {changes}")
         # Every step is asked for alone, so nothing may cut the loop short.
@@ -98,7 +102,7 @@ class PipelineModel:
                         plan.layout.outward(x[part]),
                         query.time,
                         [chosen[k] for k in own],
-                        text and text.player([k % size for k in own]),
+                        _player(text, [k % size for k in own]),
                     )
                     state, answer = (
                         plan.layout.inward(each.float().cpu()) for each in (probe.state, probe.answer)
@@ -140,9 +144,7 @@ class PipelineModel:
 
     def _require_same_answers(self, survey: Survey) -> None:
         for time, state, answer in survey.calls:
-            again = self._ask(
-                state[:1].float().cpu(), time, [0], self._single and self._single.player([0])
-            ).answer
+            again = self._ask(state[:1].float().cpu(), time, [0], _player(self._single, [0])).answer
             if (again.float() - answer[:1].float()).norm() > 0.02 * answer[:1].float().norm():
                 raise Error(
                     f"this call cannot be calibrated: at timestep {time:g}, the pipeline's answer depends on "

@@ -3,12 +3,13 @@
 import contextlib
 from typing import Any
 
+import numpy as np
 import torch
 
 from .._calibration import Calibration
 from .._core import Error, SchedulerConfig
 from . import _movers
-from ._config import MOST_RATIO, level_at, sigma_of, timesteps
+from ._config import MOST_RATIO, level_at, sigma_of
 from ._plan import Plan
 
 
@@ -30,11 +31,8 @@ class Course:
         self.calls, self.begin = len(calls), len(self.plan.before)
         before, after = ([level_at(config, t) for t in part] for part in (self.plan.before, self.plan.after))
         self.times = [*self.plan.before, *(level.time for level in calls), *self.plan.after]
-        self.timesteps = timesteps(self.times, self.plan.integer)
-        self.sigmas = torch.tensor(
-            [sigma_of(config, level) for level in [*before, *calls, *(after or grid.levels[-1:])]]
-            + [0.0] * bool(after)
-        )
+        ending = [*after, None] if after else grid.levels[-1:]
+        self.sigmas = [sigma_of(config, level) if level else 0.0 for level in [*before, *calls, *ending]]
         self.init_noise_sigma = 1.0 if self.moves_start else grid.start_scale
 
         # Before each call and at the end: the latents, over the state, where the stock scheduler divides by
@@ -43,17 +41,17 @@ class Course:
         plain = [1.0] * self.calls + [grid.end_scale]
         if not self.begin:
             held[0] = 1.0
-        self.scales = torch.tensor([plain, held if divided else plain])
+        self.scales = np.array([plain, held if divided else plain], np.float32)
 
         # The weights of data and of noise in the latents at any timestep. Ours come first.
         first, last = config.schedule.first_time, config.schedule.last_time
         others = [level_at(config, first + (last - first) * k / 999) for k in range(999)]
         levels = [*calls, *before, *after, *others, level_at(config, last)]
-        self.noising = torch.tensor([[level.time, level.alpha, level.sigma] for level in levels])
+        self.noising = np.array([[level.time, level.alpha, level.sigma] for level in levels], np.float32)
         if divided:
-            self.noising[:, 1:] /= self.noising[:, 1:2].clamp(min=1 / MOST_RATIO)
+            self.noising[:, 1:] /= self.noising[:, 1:2].clip(min=1 / MOST_RATIO)
         if not self.begin:  # At full strength nothing of the image is left.
-            self.noising[0, 1:] = torch.tensor([0, self.init_noise_sigma])
+            self.noising[0, 1:] = 0, self.init_noise_sigma
 
 
 class Run:
@@ -66,8 +64,12 @@ class Run:
         self._mover: _movers.Mover | None = None
 
     def mover(self, device: torch.device) -> _movers.Mover:
-        if self._mover is None:
-            self._mover, self._scales = self.course.make_mover(device), self.course.scales.to(device)
+        """The tables go to the device once, before the first step."""
+        if self._mover is None or (self.call == 0 and device != self._scales.device):
+            self._scales: torch.Tensor = torch.tensor(self.course.scales, device=device)
+            self._noising = torch.tensor(self.course.noising, device=device)
+            self._at = torch.zeros(1, dtype=torch.long, device=device)  # `call`, on the device.
+            self._mover = self.course.make_mover(device)
         return self._mover
 
     def model_input(self, sample: torch.Tensor) -> torch.Tensor:
@@ -76,7 +78,7 @@ class Run:
         layout.require(sample)
         with _full_precision(sample.device):
             mover = self.mover(sample.device)
-            x = sample.float() / self._scales[self.scaled, self.call]
+            x = sample.float() / self._scales[self.scaled][self._at]
             if self.call == 0 and course.moves_start and not course.lead_in and not self.started:
                 x = layout.outward(mover.start(layout.inward(x)))
         return x.to(sample.dtype)
@@ -97,13 +99,14 @@ class Run:
                 x = mover.start(x)
             else:
                 x = mover.advance(
-                    self.call - course.lead_in, x, layout.inward(output.float()), sample, generator
+                    self._at - course.lead_in, x, layout.inward(output.float()), sample, generator
                 )
-        self.call += 1
-        return (layout.outward(x) * self._scales[self.scaled, self.call]).to(sample.dtype).contiguous()
+        self.call, self._at = self.call + 1, self._at + 1
+        return (layout.outward(x) * self._scales[self.scaled][self._at]).to(sample.dtype).contiguous()
 
     def noised(self, data: torch.Tensor, noise: torch.Tensor, times: Any) -> torch.Tensor:
-        table = self.course.noising.to(data.device)
+        self.mover(data.device)
+        table = self._noising
         times = torch.as_tensor(times).to(data.device).reshape(-1, 1)
         rows = table[(times - table[:, 0]).abs().argmin(1)].reshape(-1, 3, *[1] * (data.ndim - 1))
         return (rows[:, 1] * data + rows[:, 2] * noise).to(data.dtype)

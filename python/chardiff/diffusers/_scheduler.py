@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import diffusers
+import numpy as np
 import torch
 from diffusers.configuration_utils import FrozenDict
 from diffusers.schedulers.scheduling_utils import SchedulerMixin, SchedulerOutput
@@ -17,8 +18,7 @@ from diffusers.schedulers.scheduling_utils import SchedulerMixin, SchedulerOutpu
 from .._arrays import FilePath
 from .._calibration import Calibration
 from .._core import Error
-from . import _frames, _identity, _plan
-from ._config import divides_by_alpha, read_config, stock_copy
+from . import _config, _frames, _identity, _plan
 from ._movers import Generators
 from ._run import Course, Run
 
@@ -31,6 +31,7 @@ class _Config(FrozenDict):  # type: ignore[misc]
 
     calibrations: tuple[Calibration, ...]
     scheduler: Any
+    __setattr__ = object.__setattr__
 
 
 def _files(folder: Path) -> Iterator[Path]:
@@ -49,18 +50,18 @@ class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
         self.calibrations = (calibration,) if isinstance(calibration, Calibration) else tuple(calibration)
         if not self.calibrations:
             raise Error("a CalibratedScheduler needs a calibration")
-        settings, divided = read_config(self.scheduler), divides_by_alpha(self.scheduler)
+        settings, divided = _config.read_config(self.scheduler), _config.divides_by_alpha(self.scheduler)
         self._courses = [Course(each, settings, divided) for each in self.calibrations]
         self._takes_eta = "eta" in inspect.signature(self.scheduler.step).parameters
-        self._config = _Config(self.scheduler.config)
-        vars(self._config).update(calibrations=self.calibrations, scheduler=self.scheduler)
+        self._carrier = _Config(self.scheduler.config)
+        self._carrier.calibrations, self._carrier.scheduler = self.calibrations, self.scheduler
         self._begin(self._courses[0], None)
 
     @property
     def config(self) -> FrozenDict:
         if not torch.compiler.is_compiling():
             _frames.keep_in_constructor(self)
-        return self._config
+        return self._carrier
 
     @property
     def calibration(self) -> Calibration:
@@ -89,7 +90,7 @@ class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
 
     def save_pretrained(self, save_directory: FilePath, **options: object) -> None:
         """Writes the stock scheduler's config, and the calibrations beside it."""
-        stock_copy(self.scheduler).save_pretrained(save_directory)
+        _config.stock_copy(self.scheduler).save_pretrained(save_directory)
         files = _files(Path(save_directory))
         for calibration in self.calibrations:
             calibration.save(next(files))
@@ -122,15 +123,17 @@ class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
         steps = num_inference_steps or len(next(iter(given.values()), ()))
         pipeline, variables = _frames.calling_pipeline(self)
         course = self._course_for(steps, _plan.part_of(variables) if pipeline else None)
-        course.plan.require_levels(given, {"sigmas": course.sigmas[:-1].tolist(), "timesteps": course.times})
+        course.plan.require_levels(given, {"sigmas": course.sigmas[:-1], "timesteps": course.times})
         if hasattr(pipeline, "k_diffusion_model"):
             raise Error(
                 "this pipeline takes its own steps, on other sigmas, and would not use the calibration"
             )
         if (network := _identity.network_of(pipeline)) is not None:
-            course.plan.require_settings(_identity.settings_of(pipeline, variables))
             _identity.require_weights(course.plan.weights, network)
+            course.plan.require_settings(_identity.settings_of(pipeline, variables))
         self._begin(course, device)
+        if place := device or getattr(pipeline, "_execution_device", None):
+            self._run.mover(torch.device(place))
         noise = None if "latents" in variables else variables.get(course.plan.noise_name)
         if course.moves_start and isinstance(noise, torch.Tensor):
             noise.copy_(self._run.model_input(noise))
@@ -186,7 +189,8 @@ class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
         self._run = Run(course)
         native = course.calibration._native
         self._eta = (native.replaced or native.sampler).solver.settings.get("eta", 0)
-        self.timesteps, self.sigmas = course.timesteps.to(device, copy=True), course.sigmas.clone()
+        self.timesteps = _config.timesteps(course.times, course.plan.integer).to(device)
+        self.sigmas = torch.tensor(course.sigmas)
         self.num_inference_steps, self.order = course.plan.steps, course.order
         self.init_noise_sigma = course.init_noise_sigma
         self.begin_index = None
@@ -211,14 +215,12 @@ class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
 
     def _is_stock(self, course: Course) -> bool:
         """Whether it is a whole run on the stock scheduler's timesteps, and so can hand over at any."""
-        stock = stock_copy(self.scheduler)
+        stock = _config.stock_copy(self.scheduler)
         stock.set_timesteps(course.plan.steps)
-        same = stock.timesteps.shape == course.timesteps.shape
-        return (
-            same
-            and not course.plan.part
-            and torch.allclose(stock.timesteps.float(), course.timesteps.float())
+        same = len(stock.timesteps) == len(course.times) and np.allclose(
+            stock.timesteps.tolist(), course.times
         )
+        return same and not course.plan.part
 
     def _require_next(self, timestep: float | torch.Tensor) -> None:
         course, index = self._run.course, self._run.course.begin + self._run.call

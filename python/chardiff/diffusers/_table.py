@@ -1,6 +1,10 @@
 """A fitted solver's table, applied on any device as band/terms.hpp applies it. The library computes it."""
 
+from typing import Any
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from .. import _core
 from .._core import Solver
@@ -8,28 +12,26 @@ from .._core import Solver
 # Cosine transforms are matrix products here.
 MAX_SIDE = 4096
 
+Arrays = dict[str, NDArray[Any]]
 History = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 
 
-def host_arrays(solver: Solver) -> dict[str, torch.Tensor] | None:
+def host_arrays(solver: Solver) -> Arrays | None:
     """Nothing if a side is too long."""
-    arrays = {name: torch.from_numpy(array) for name, array in _core.table_arrays(solver).items()}
-    sides = arrays["volume"][0].long().tolist()[1:]
+    arrays = _core.table_arrays(solver)
+    sides = [int(side) for side in arrays["volume"][0, 1:]]
     if max(sides) > MAX_SIDE:
         return None
-    arrays |= {f"cosines {k}": torch.from_numpy(_core.cosine_matrix(side)) for k, side in enumerate(sides)}
-    return {
-        name: array.int() if name in ("bands", "coarse") else array.float() for name, array in arrays.items()
-    }
+    arrays |= {f"cosines {k}": _core.cosine_matrix(side) for k, side in enumerate(sides)}
+    whole = ("bands", "coarse", "volume")
+    return {name: array.astype(np.int32 if name in whole else np.float32) for name, array in arrays.items()}
 
 
 class Table:
     """Its methods take batches of any shape that has the table's number of values in each sample."""
 
-    def __init__(
-        self, arrays: dict[str, torch.Tensor], volume: tuple[int, ...], device: torch.device
-    ) -> None:
-        on = {name: array.to(device) for name, array in arrays.items()}
+    def __init__(self, arrays: Arrays, volume: tuple[int, ...], device: torch.device) -> None:
+        on = {name: torch.tensor(array, device=device) for name, array in arrays.items()}
         self._volume = volume
         self._bands, self._coarse = on["bands"][0], on["coarse"][0].long()
         self._coarse_axes, self._gates, self._width = on["coarse_axes"], on["gates"], on["width"][0, 0]
@@ -47,7 +49,7 @@ class Table:
         return sigma * noise + banded.reshape(noise.shape)
 
     def correction(
-        self, row: int, clean: torch.Tensor, noise: torch.Tensor, history: History | None
+        self, row: torch.Tensor, clean: torch.Tensor, noise: torch.Tensor, history: History | None
     ) -> tuple[torch.Tensor, History]:
         """What a row adds to DDIM's step, given the estimates of x0 and of the noise."""
         shape = clean.shape
@@ -56,9 +58,9 @@ class Table:
         offset = offset - self._mean
         before, offset_before, earlier = history or (clean, offset, torch.zeros_like(offset))
         change = offset - offset_before
-        w = self._weights[row][:, self._bands]
+        w = self._weights[row][0][:, self._bands]
         banded = w[0] * self._mean + w[1] * noise_bands + w[2] * offset + w[3] * change + w[4] * earlier
-        total = self._lift(banded) + self._gated(self._gates[row], clean, noise, clean - before)
+        total = self._lift(banded) + self._gated(self._gates[row][0], clean, noise, clean - before)
         return total.reshape(shape), (clean, offset, change)
 
     def _gated(

@@ -1,7 +1,8 @@
-"""Real pipelines around tiny networks. With `exact`, a true denoiser answers in the network's own conventions."""
+"""Real pipelines around tiny networks. With `exact`, a true denoiser answers in their conventions."""
 
 import inspect
 from typing import NamedTuple
+from unittest import mock
 
 import diffusers as d
 import numpy as np
@@ -332,6 +333,12 @@ def long_run(pipeline, steps=200, **arguments):
         steps,
         **arguments,
     )
+
+
+def same_noise():
+    """Within this, a seed gives the same noise in every precision."""
+    draw = torch.randn
+    return mock.patch("torch.randn", lambda *size, dtype=None, **given: draw(*size, **given).to(dtype))
 
 
 def distance(x, y):
