@@ -67,7 +67,7 @@ def cifar(count: int, runs: int, picture: Path) -> None:
         "Long run": chardiff.sample(model, start=noise, solver="ipndm", grid=grid),
         "Ours, 5": images(ours, 5),
     }
-    for kind in (diffusers.DDIMScheduler, diffusers.UniPCMultistepScheduler):
+    for kind in (diffusers.DDIMScheduler, diffusers.DPMSolverMultistepScheduler):
         for steps in (5, 10):
             rows[f"{kind.__name__}, {steps}"] = images(
                 kind.from_config(config, timestep_spacing="trailing"), steps

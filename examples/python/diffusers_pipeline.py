@@ -1,5 +1,7 @@
 """Better 4-step samples from a diffusers pipeline. It trains a tiny UNet first, so nothing is downloaded."""
 
+from typing import Any
+
 import torch
 from diffusers import DDIMScheduler, DDPMPipeline, UNet2DModel
 
@@ -42,11 +44,25 @@ torch.manual_seed(0)
 images = bars(6400)
 pipeline = train(images)
 pipeline.set_progress_bar_config(disable=True)
-plain = pipeline(batch_size=1000, num_inference_steps=4, output_type="np").images
+stock = pipeline.scheduler
 
-sketch = chardiff.sketch(images)  # Optional: without one, a long run of the UNet stands in for the data.
-pipeline.scheduler = chardiff.diffusers.calibrate(pipeline.unet, pipeline.scheduler, 4, sketch, count=1024)
-calibrated = pipeline(batch_size=1000, num_inference_steps=4, output_type="np").images
+
+def draw(steps: int, count: int = 1000) -> Any:
+    return pipeline(count, torch.Generator().manual_seed(0), steps, "np").images
+
+
+plain, long = draw(4), draw(100, 64)
+
+pipeline.scheduler = chardiff.diffusers.calibrate(pipeline, steps=4, count=64)
+fitted = draw(4, 64)
+print(
+    f"Distance from the long run: plain {(plain[:64] - long).std():.3f}, fitted {(fitted - long).std():.3f}"
+)
+
+# So small a model is far from its data, even in a long run. With the data, calibration mends that too.
+sketch = chardiff.sketch(images)
+pipeline.scheduler = chardiff.diffusers.calibrate(pipeline.unet, stock, 4, sketch, count=1024)
+calibrated = draw(4)
 
 real = bars(1000) / 2 + 0.5
 for name, samples in (("plain", plain), ("calibrated", calibrated)):

@@ -16,6 +16,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 import chardiff
 import chardiff.diffusers
 from chardiff.diffusers import CalibratedScheduler
+from chardiff.diffusers._text import Encoded
 
 d.logging.set_verbosity_error()
 
@@ -372,6 +373,11 @@ def test_what_cannot_be_calibrated_is_refused_before_any_long_run():
         "no argument named guidance": ("SDXL", {"guidance": 3}),
         "eta must be 0": ("DDIM", {"eta": 1.0}),
         "class_labels is empty": ("DiT", {"class_labels": []}),
+        "the sigmas or timesteps make 3": ("Flux", {"sigmas": [1, 0.6, 0.3]}),
+        r"sketch latents.movedim\(2, 1\).reshape\(-1, 16, 4, 6\)": (
+            "Flux",
+            {"sketch": chardiff.sketch(torch.randn(64, 4, 8, 12))},
+        ),
         "steps=N": ("SD3", {"num_inference_steps": 5}),
         "distilled model": ("SDXL", {"scheduler": d.LCMScheduler()}),
         "more than the state and the timestep": ("Lumina 2", {"cfg_trunc_ratio": 0.5}),
@@ -398,6 +404,82 @@ def test_a_pipeline_is_saved_loaded_and_copied_with_all_its_calibrations(name, t
     assert type(ours.scheduler).from_config(ours.config).config == ours.scheduler.config
     CalibratedScheduler(ours.calibrations[0], ours).save_pretrained(tmp_path / "scheduler")
     assert len(CalibratedScheduler.from_pretrained(tmp_path, "scheduler").calibrations) == 1
+
+
+def test_a_pipeline_whose_timesteps_do_not_follow_its_sigmas_is_refused():
+    class Unshifted(d.FlowMatchEulerDiscreteScheduler):
+        def set_timesteps(self, num_inference_steps=None, device=None):
+            super().set_timesteps(num_inference_steps, device)
+            self.timesteps = torch.linspace(1000, 200, num_inference_steps)
+
+    with pytest.raises(chardiff.Error, match="not proportional"):
+        calibrate(make("SD3", scheduler=Unshifted(shift=3.0)), **conditions("SD3", 8, 0))
+
+
+def test_a_pipeline_that_swaps_its_attention_is_left_as_it_was():
+    pipeline = make("Stable Diffusion", exact=False, pipeline="StableDiffusionPAGPipeline")
+    before, given = pipeline.unet.attn_processors, conditions("Stable Diffusion", 8, 0)
+    scheduler = calibrate(pipeline, 2, count=8, validate=False, pag_scale=3.0, **given)
+    assert pipeline.unet.attn_processors == before
+    with pytest.raises(chardiff.Error, match="pag_scale=3, not 9"):
+        run(pipeline, scheduler, 2, pag_scale=9.0, **given)
+
+
+@pytest.mark.parametrize("nets", [1, 2])
+def test_a_list_of_control_images_is_one_for_each_prompt_or_for_each_net(nets):
+    net = d.ControlNetModel.from_unet(
+        make("Stable Diffusion", exact=False).unet, conditioning_embedding_out_channels=(2, 2, 2, 2)
+    )
+    pipeline = make(
+        "Stable Diffusion",
+        pipeline="StableDiffusionControlNetPipeline",
+        controlnet=net if nets == 1 else [net, net],
+    )
+    seen = set()
+    net.register_forward_pre_hook(
+        lambda net, given, named: seen.update(named["controlnet_cond"][:, 0, 0, 0].tolist()), with_kwargs=True
+    )
+    images = [torch.full((1, 3, 64, 96), value) for value in (0.25, 0.5)]
+    scheduler = calibrate(
+        pipeline, 2, count=8, validate=False, image=images, **conditions("Stable Diffusion", 8, 0)
+    )
+    assert seen == {0.25, 0.5}
+    with pytest.raises(chardiff.Error, match="with unet and controlnet, not unet"):
+        run(make("Stable Diffusion"), scheduler, 2, **conditions("Stable Diffusion", 1, 1))
+
+
+def test_encoded_text_is_cut_along_the_axis_that_counts_the_prompts():
+    def encode(prompts):
+        values = torch.tensor(prompts)
+        return (
+            values.expand(2, -1),
+            torch.cat([-values, values]),
+            torch.arange(3),
+            [value[None] for value in values],
+            None,
+        )
+
+    single = Encoded(1)
+    group = Encoded(3, single)
+    single.recorder(encode)([1])
+    group.recorder(encode)([1, 2, 3])
+    torch.testing.assert_close(group.player([2, 0])(), encode([3, 1]))
+
+
+def test_a_sketch_gives_a_scheduler_that_serves_the_default_call():
+    pipeline = make("DDIM")
+    data = (
+        0.6 * torch.randn(4096, 3, 8, 8).sign()
+        + 0.3 * torch.randn(4096, 3, 8, 8)
+        + 0.2 * torch.sin(torch.linspace(1, 6, 192)).reshape(3, 8, 8)
+    )
+    scheduler = calibrate(pipeline, sketch=chardiff.sketch(data), count=256, validate=False)
+    assert scheduler.calibration.solver.settings["eta"] > 0
+    ours, stock = (
+        run(pipeline, each, 5, batch_size=512).permute(0, 3, 1, 2) for each in (scheduler, pipeline.scheduler)
+    )
+    real = (data / 2 + 0.5).clamp(0, 1)
+    assert chardiff.sliced_wasserstein(ours, real) < chardiff.sliced_wasserstein(stock, real)
 
 
 def own_loop(scheduler, x, step=None):

@@ -74,8 +74,8 @@ inline constexpr double most_scale = 10;
 inline constexpr double thin = 1e-3;
 /// Rows for each region of texture, which fill its histograms.
 inline constexpr Index region_rows = 384;
-/// Sweeps of texture maps. The second takes up to a tenth off the error, and a third under 3%.
-inline constexpr Index sweeps = 2;
+/// Sweeps of texture maps. A good model gains 5% from the last two, and a weak one triples its precision.
+inline constexpr Index sweeps = 4;
 /// Overlapping patches disagree and are averaged, which weakens their moves. This makes up for it.
 inline constexpr double overshoot = 1.5;
 /// The clusters stand in for the model while their error in denoising is within this factor of its own.

@@ -16,9 +16,19 @@ Frames<Scalar> choose_frames(ConstView<Scalar> x, const Shape& shape, ConstView<
   const auto frame = [&](const char* kind, Batch<Scalar> values = {}) {
     return make_frame<Scalar>({kind, std::move(values)}, shape);
   };
+  Frames<Scalar> frames;
+  const auto add_rotation = [&](Index leading) {
+    const Batch<Scalar> turn = random_axes<Scalar>(
+        leading, leading, {seed, Purpose::frames, static_cast<std::uint32_t>(frames.size() + 1)});
+    frames.push_back(
+        frame("axes", detail::product(turn, detail::PackedMatrix<Scalar>(principal.topRows(leading)))));
+  };
   if (Layout::of(shape)) {
-    return {frame("axes", principal.topRows(std::min<Index>(64, principal.rows()))), frame("cosine"),
-            frame("coordinates")};
+    frames.push_back(frame("axes", principal.topRows(std::min<Index>(64, principal.rows()))));
+    // Images of a few kinds lie on curves among the leading axes, which no single axis shows.
+    for (int i = 0; i < 6; ++i) add_rotation(std::min<Index>(8 << i % 3, principal.rows()));
+    frames.insert(frames.end(), {frame("cosine"), frame("coordinates")});
+    return frames;
   }
   // A slice that crosses a thin direction pushes samples off the data, further than a later frame can undo.
   const detail::Row variances = detail::column_variances<Scalar>(
@@ -29,12 +39,8 @@ Frames<Scalar> choose_frames(ConstView<Scalar> x, const Shape& shape, ConstView<
   const bool too_few_to_tell = thick.rows() == principal.rows() || 2 * thick.rows() > x.rows();
 
   // In few dimensions a rotation adds few slices, and costs next to nothing.
-  Frames<Scalar> frames;
-  while (thick.rows() > 1 && std::ssize(frames) < std::clamp<Index>(32 / thick.rows(), 2, 6)) {
-    const Batch<Scalar> turn = random_axes<Scalar>(
-        thick.rows(), thick.rows(), {seed, Purpose::frames, static_cast<std::uint32_t>(frames.size() + 1)});
-    frames.push_back(frame("axes", detail::product(turn, detail::PackedMatrix<Scalar>(thick))));
-  }
+  while (thick.rows() > 1 && std::ssize(frames) < std::clamp<Index>(32 / thick.rows(), 2, 6))
+    add_rotation(thick.rows());
   // Sparse data needs the coordinates late, and thin data stays thin only if the principal axes come last.
   if (too_few_to_tell || (inside * (1 - inside)).maxCoeff() < 1e-3) frames.push_back(frame("coordinates"));
   frames.push_back(frame("axes", principal));

@@ -47,6 +47,8 @@ def calibrate(
 
         pipeline.scheduler = calibrate(pipeline, steps=5, prompt=prompts, guidance_scale=4.5)
 
+    Those runs draw no fresh noise, even where the stock scheduler does.
+
     Args:
         unet: A pipeline. Or a network, which then needs its `scheduler`.
         steps: The `num_inference_steps` to serve: one, or a list that shares the long runs.
@@ -142,7 +144,13 @@ def _pipeline_job(
     for steps, strength in itertools.product(counts, strengths):
         plan, grid = source.plan({"num_inference_steps": steps, **strength})
         jobs.append((plan, Request(grid.steps if grid else steps, None, grid, bool(plan.before))))
-    dimension = math.prod(jobs[0][0].layout.shape)
+    layout = jobs[0][0].layout
+    if isinstance(sketch, Sketch) and sketch.shape != layout.seen:
+        raise Error(
+            f"the sketch has shape {sketch.shape}. Take the pipeline's latents, of shape {layout.shape}, "
+            f"and sketch latents.movedim({1 + layout.axis}, 1).reshape{(-1, *layout.seen)}"
+        )
+    dimension = math.prod(layout.shape)
     # Two images of 1024 x 1024 for SDXL, and one for Flux.
     batch = batch or min(64, max(1, 2**17 // dimension))
     runs = _core.long_run_count(dimension, count or 0)
@@ -156,4 +164,5 @@ def _rough_cost(
     steps = sum(request.steps for _, request in jobs)
     if sketch is not None or (jobs[0][1].solver is not None and not model.condition):
         return (count or 4096) * (9 * steps + (0 if sketch else 64))
-    return _core.long_run_count(math.prod(model.shape), count or 0) * (24 + 11 * steps)
+    runs = _core.long_run_count(math.prod(model.shape), count or 0)
+    return 500 + 24 * runs + steps * (250 + 9 * runs)

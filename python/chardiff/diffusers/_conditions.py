@@ -7,10 +7,11 @@ from typing import Any
 import torch
 
 from .._core import Error
+from . import _frames, _identity
 from ._prompts import PROMPTS
 
 TEXTS = re.compile(r"(negative_)?prompt(_\d)?")
-LISTS = re.compile(r".*(prompt|label).*|image|mask_image|control_image")
+LISTS = re.compile(r".*(prompt|label).*")
 TENSORS = re.compile(r".*(prompt|label|embeds).*")
 # Calibration chooses these for itself.
 OWN = re.compile(r"latents|generator|output_type|return_dict|batch_size|num_\w+_per_prompt")
@@ -22,10 +23,23 @@ def _has_rows(name: str, value: Any) -> bool:
     return isinstance(value, list | tuple) and LISTS.fullmatch(name) is not None
 
 
+def _image_lists(pipeline: Any, accepted: set[str]) -> list[str]:
+    """Those with an image for each prompt. Any other is of references or controls that all prompts share."""
+    names = (
+        ["image", "mask_image"] if accepted & {"strength", "mask_image"} or "prompt" not in accepted else []
+    )
+    controlnet = getattr(pipeline, "controlnet", None)
+    if controlnet is not None and not hasattr(controlnet, "nets"):
+        names.append("control_image" if "control_image" in accepted else "image")
+    return names + ["image"] * ("num_frames" in accepted)  # Each video's first frame.
+
+
 class Conditions:
     """Condition k takes row k of each list or tensor. One with fewer rows starts again."""
 
-    def __init__(self, arguments: dict[str, Any], accepted: set[str], network_config: Any) -> None:
+    def __init__(self, pipeline: Any, arguments: dict[str, Any]) -> None:
+        accepted = _frames.keywords(pipeline)
+        network_config = getattr(_identity.network_of(pipeline), "config", None)
         if unknown := sorted(set(arguments) - accepted):
             raise Error(f"the pipeline takes no argument named {unknown[0]}")
         given = {
@@ -38,6 +52,9 @@ class Conditions:
         if "class_labels" in accepted and given.get("class_labels") is None:
             given["class_labels"] = list(range(getattr(network_config, "num_embeds_ada_norm", None) or 1000))
         self._rows = {name: value for name, value in given.items() if _has_rows(name, value)}
+        for name in _image_lists(pipeline, accepted):
+            if isinstance(given.get(name), list | tuple):
+                self._rows[name] = given[name]
         self._fixed = {name: value for name, value in given.items() if name not in self._rows}
         if empty := [name for name, value in self._rows.items() if len(value) == 0]:
             raise Error(f"{empty[0]} is empty")

@@ -80,7 +80,7 @@ def network_job(
     guidance = {"guidance_scale": float(guidance_scale), "guidance_rescale": float(guidance_rescale)}
     return clipped_as(config, model), [
         (
-            Plan(steps, Layout.plain(model.shape), guidance, _identity.describe(unet)),
+            Plan(steps, Layout.plain(model.shape), guidance, {"": _identity.describe(unet)}),
             Request(steps, sampler.solver, sampler.grid) if sampler else Request(steps),
         )
         for steps, sampler in zip(counts, samplers, strict=True)
@@ -118,9 +118,9 @@ def _place(unet: torch.nn.Module) -> tuple[torch.device, torch.dtype]:
     """Where it computes. Its weights may be stored in another precision, or be offloaded."""
     tensors = (*unet.parameters(), *unet.buffers())
     weight = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
-    device = getattr(getattr(unet, "_hf_hook", None), "execution_device", None) or getattr(
-        unet, "device", weight.device
-    )
+    device = getattr(unet, "device", weight.device)
+    if torch.device(device).type == "meta":
+        device = "cpu"  # Its hooks move the inputs.
     return torch.device(device), getattr(unet, "dtype", weight.dtype)
 
 

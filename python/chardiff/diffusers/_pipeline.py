@@ -35,7 +35,13 @@ class PipelineModel:
         self._pipeline, self._scheduler, self._config = pipeline, scheduler, config
         self._accepted = _frames.keywords(pipeline)
         self._network = _identity.network_of(pipeline)
-        self._conditions = Conditions(arguments, self._accepted, getattr(self._network, "config", None))
+        self._conditions = Conditions(pipeline, arguments)
+        self._processors: list[tuple[Any, Any]] = [
+            (layer, layer.processor)
+            for network in _identity.networks_of(pipeline).values()
+            for layer in network.modules()
+            if hasattr(layer, "set_processor")
+        ]
         self._encodes = self._conditions.has_text and hasattr(pipeline, "encode_prompt")
         self._single: Encoded | None = None
         self._first: tuple[Survey, dict[str, Any]] | None = None
@@ -52,6 +58,14 @@ class PipelineModel:
             self._call(survey, [0], changes, _player(self._single, [0]))
         if not survey.calls:
             raise Error(f"the pipeline takes no step with {changes}")
+        if survey.steps != changes["num_inference_steps"]:
+            raise Error(
+                f"steps is {changes['num_inference_steps']}, but the sigmas or timesteps make {survey.steps}"
+            )
+        if self._config.is_flow and not survey.follows_schedule:
+            raise Error(
+                "this pipeline cannot be calibrated: its timesteps are not proportional to its sigmas"
+            )
         # Every step is asked for alone, so nothing may cut the loop short.
         whole = {"strength": 1.0, "denoising_start": None, "denoising_end": None}
         self._first = self._first or (
@@ -66,7 +80,10 @@ class PipelineModel:
             survey.steps,
             Layout.guess(shape, getattr(self._network, "config", None), survey.settings),
             survey.settings,
-            _identity.describe(self._network),
+            {
+                name: _identity.describe(network)
+                for name, network in _identity.networks_of(self._pipeline).items()
+            },
             survey.part,
             survey.given,
             times[:begin],
@@ -165,5 +182,11 @@ class PipelineModel:
             pipeline.encode_prompt = encode
         own = {"generator": torch.Generator().manual_seed(0), "output_type": "latent"}
         arguments = {name: own[name] for name in own.keys() & self._accepted}
-        with contextlib.suppress(Stop):
-            pipeline(**self._conditions.arguments(indices) | arguments | changes)
+        try:
+            with contextlib.suppress(Stop):
+                pipeline(**self._conditions.arguments(indices) | arguments | changes)
+        finally:
+            # Some pipelines swap these for their loop, and a call that was cut short does not put them back.
+            for layer, processor in self._processors:
+                if layer.processor is not processor:
+                    layer.set_processor(processor)

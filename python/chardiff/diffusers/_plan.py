@@ -12,6 +12,7 @@ import numpy as np
 
 from .._calibration import Calibration
 from .._core import Error
+from ._identity import Description
 from ._layout import Layout
 
 
@@ -26,12 +27,16 @@ def levels_given(**lists: Iterable[Any] | None) -> dict[str, list[float]]:
     return {name: [float(value) for value in values] for name, values in lists.items() if values is not None}
 
 
+def _shown(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
 @dataclass
 class Plan:
     steps: int  # The pipeline's `num_inference_steps`.
     layout: Layout
-    settings: dict[str, float] = field(default_factory=dict)  # See `settings_of`.
-    weights: str = "{}"  # See `describe`.
+    settings: dict[str, Any] = field(default_factory=dict)  # See `settings_of`.
+    weights: dict[str, Description] = field(default_factory=dict)  # Of each network.
     part: dict[str, float] = field(default_factory=dict)
     given: dict[str, list[float]] = field(default_factory=dict)  # Any sigmas or timesteps that it brings.
     before: list[float] = field(default_factory=list)  # The timesteps that it skips at the start.
@@ -57,12 +62,13 @@ class Plan:
         """Whether the scheduler gets to change the noise before the first model call."""
         return self.scales_input or bool(self.noise_name)
 
-    def call(self, **changes: float) -> str:
+    def call(self, **changes: Any) -> str:
         """The call that calibrates this, with some changes, for an error's advice."""
         values = {"steps": self.steps, **self.part, **changes}
-        return f"calibrate(pipeline, {', '.join(f'{name}={value:g}' for name, value in values.items())}, ...)"
+        listed = ", ".join(f"{name}={_shown(value)}" for name, value in values.items())
+        return f"calibrate(pipeline, {listed}, ...)"
 
-    def require_settings(self, settings: dict[str, float]) -> None:
+    def require_settings(self, settings: dict[str, Any]) -> None:
         # A pipeline's own flags only follow from its arguments, which the user would know better.
         other = {
             name: settings[name]
@@ -72,7 +78,7 @@ class Plan:
         for name, value in other.items():
             changes = {name: value for name, value in other.items() if not name.startswith("do_")}
             raise Error(
-                f"the calibration is for {name}={self.settings[name]:g}, not {value:g}; "
+                f"the calibration is for {name}={_shown(self.settings[name])}, not {_shown(value)}; "
                 f"pass that to the pipeline, or call {self.call(**changes)}"
             )
 

@@ -128,8 +128,8 @@ class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
             raise Error(
                 "this pipeline takes its own steps, on other sigmas, and would not use the calibration"
             )
-        if (network := _identity.network_of(pipeline)) is not None:
-            _identity.require_weights(course.plan.weights, network)
+        if _identity.networks_of(pipeline):
+            _identity.require_networks(course.plan.weights, pipeline)
             course.plan.require_settings(_identity.settings_of(pipeline, variables))
         self._begin(course, device)
         if place := device or getattr(pipeline, "_execution_device", None):
@@ -188,7 +188,10 @@ class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
     def _begin(self, course: Course, device: str | torch.device | None) -> None:
         self._run = Run(course)
         native = course.calibration._native
-        self._eta = (native.replaced or native.sampler).solver.settings.get("eta", 0)
+        # The eta that was asked for. A start from the clusters may bring a solver with one of its own.
+        self._eta = (
+            0 if native.has_clusters else (native.replaced or native.sampler).solver.settings.get("eta", 0)
+        )
         self.timesteps = _config.timesteps(course.times, course.plan.integer).to(device)
         self.sigmas = torch.tensor(course.sigmas)
         self.num_inference_steps, self.order = course.plan.steps, course.order

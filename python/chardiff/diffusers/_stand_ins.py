@@ -86,6 +86,8 @@ class Survey(StandIn):
         times = self._stock.timesteps[:: self._stock.order].unique(sorted=True).flip(0)
         self.timesteps = times.to(device)
         self.sigmas = torch.tensor([*map(self._sigma_at, times.tolist()), 0.0])
+        own = torch.as_tensor(getattr(self._stock, "sigmas", self.sigmas)).cpu()
+        self.follows_schedule = bool((self.sigmas[:, None] - own).abs().amin(1)[:-1].max() < 0.005)
         pipeline, self._variables = _frames.calling_pipeline(self)
         self.settings = _identity.settings_of(pipeline, self._variables)
         self.part = _plan.part_of(self._variables)

@@ -12,9 +12,6 @@ class _Parked:
     def __init__(self, tensor: torch.Tensor) -> None:
         self.values, self.device = tensor.cpu(), tensor.device
 
-    def __len__(self) -> int:
-        return len(self.values) if self.values.ndim else 0
-
 
 def _parked(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
@@ -25,7 +22,7 @@ def _parked(value: Any) -> Any:
 class Encoded:
     """The results for a group of prompts, which were encoded together so that they are padded alike.
 
-    `single` is the same for one prompt. What is longer here than there has a row for each prompt.
+    `single` is the same for one prompt. An axis that is `size` times as long here has a row for each prompt.
     """
 
     def __init__(self, size: int, single: "Encoded | None" = None) -> None:
@@ -46,14 +43,19 @@ class Encoded:
         return lambda *arguments, **options: self._rows(*next(pairs), rows)
 
     def _rows(self, value: Any, single: Any, rows: Sequence[int]) -> Any:
-        if not isinstance(value, _Parked | tuple | list):
-            return value
-        picked: Sequence[int] = range(len(value))
-        if single is None or len(single) != len(value):
+        def picked(length: int) -> list[int]:
             # With guidance, some pipelines put the negative prompts' rows before the others.
-            picked = [first + row for first in range(0, len(value), self._size) for row in rows]
-        elif not isinstance(value, _Parked):
-            return type(value)(self._rows(*pair, rows) for pair in zip(value, single, strict=True))
+            return [first + row for first in range(0, length, self._size) for row in rows]
+
         if isinstance(value, _Parked):
-            return (value.values[list(picked)] if len(value) else value.values).to(value.device)
-        return [self._rows(value[k], value[k], rows) for k in picked]
+            tensor = value.values
+            sides = single.values.shape if isinstance(single, _Parked) else (1,)
+            for axis, (side, own) in enumerate(zip(tensor.shape, sides, strict=False)):
+                if side != own and side == own * self._size:
+                    return tensor.index_select(axis, torch.tensor(picked(side))).to(value.device)
+            return tensor.to(value.device)
+        if type(value) not in (tuple, list):
+            return value
+        if single is not None and len(single) == len(value):
+            return type(value)(self._rows(*pair, rows) for pair in zip(value, single, strict=True))
+        return [self._rows(value[k], value[k], rows) for k in picked(len(value))]
