@@ -114,6 +114,8 @@ void add_calibrate(CLI::App& command, cli::CalibrateOptions& options) {
       ->transform(up_to(max_calibration_count));
   command.add_option("--out", options.out, "The calibration to write, a safetensors file")->required();
   add_run(command, options.run, max_calibration_steps);
+  command.add_option("--cache", options.cache, "A folder that keeps the long runs, for other step counts")
+      ->check(named);
   command.add_flag("--keep-solver", options.keep_solver,
                    "Let no other sampler replace the one that is named");
 }

@@ -21,8 +21,11 @@ chardiff::Request make_request(const LoadedModel& loaded, const RunOptions& run)
   return request;
 }
 
-/// The model, with its long runs kept in the user's cache until a calibration succeeds.
-chardiff::Model<float> with_kept_runs(const chardiff::Model<float>& model) {
+/// The model, with its long runs kept in the given folder, or else in the user's cache until a calibration
+/// succeeds.
+chardiff::Model<float> with_kept_runs(const chardiff::Model<float>& model, const std::string& folder) {
+  if (!folder.empty())
+    return model.with_memory(std::make_shared<chardiff::io::FolderMemory<float>>(folder, true));
   for (const auto& [variable, below] :
        {std::pair{"XDG_CACHE_HOME", "chardiff"}, {"HOME", ".cache/chardiff"}}) {
     const char* root = std::getenv(variable);
@@ -58,7 +61,7 @@ void calibrate(Job& job, const CommonOptions& common, const CalibrateOptions& op
   if (const auto& per_sample = loaded.conditions.per_sample; !per_sample.empty())
     loaded.conditions.require_count(maps ? settings.count_for(loaded.model.dimension())
                                          : per_sample[0].second[0]);
-  const chardiff::Model<float> model = with_kept_runs(loaded.model);
+  const chardiff::Model<float> model = with_kept_runs(loaded.model, options.cache);
   const auto calibration =
       options.sketch.empty()
           ? chardiff::calibrate(model, request, settings)

@@ -74,6 +74,7 @@ struct CalibrateOptions {
   ModelOptions model;
   RunOptions run;
   std::string sketch;
+  std::string cache;
   bool keep_solver = false;
   std::optional<std::ptrdiff_t> count;
   std::string out;

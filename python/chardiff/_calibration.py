@@ -99,6 +99,7 @@ def calibrate(
     start: bool = True,
     refine: bool = True,
     replace: bool = True,
+    cache: FilePath | None = None,
     progress: Reporter | None = None,
 ) -> Calibration:
     """Makes several candidates of this many steps, judges them on fresh noise, and keeps the best.
@@ -110,7 +111,7 @@ def calibrate(
     Args:
         sketch: Of the data.
         count: The number of long runs: by default 256, and down to 32 for large samples. Where maps are
-            fitted, the size of their batch instead: by default 4,096, and up to 65,536 in few dimensions.
+            fitted, the size of their batch instead: by default 4,096, and from 256 to 65,536 by size.
         batch: The most samples that the model is given at once.
         validate: Whether candidates are judged. If not, only the likeliest is made.
         start: Whether the fitted solver may change the noise before its first model call. Turn it off for a
@@ -118,6 +119,7 @@ def calibrate(
         refine: Whether the ChF gradient refines the fitted solver after its regression.
         replace: Whether another solver may replace the named one, if that does worse even with maps. Turn it
             off for a loop that runs a solver of your own.
+        cache: A folder that keeps the long runs, for a later process or another number of steps.
         progress: Told each stage and the share of it that is done.
     """
     require_model(model)
@@ -138,6 +140,7 @@ def calibrate(
         start=start,
         refine=refine,
         replace=replace,
+        cache=cache,
         progress=progress,
     )[0]
 
@@ -159,6 +162,7 @@ def calibrate_each(
     seed: int,
     validate: bool,
     start: bool,
+    cache: FilePath | None,
     progress: Reporter | None,
     refine: bool = True,
     replace: bool = True,
@@ -170,7 +174,7 @@ def calibrate_each(
             "and give the steps as steps=N"
         )
     natives = _arrays.engine(model.dtype).calibrate(
-        model._build(),
+        model._build() if cache is None else model._build().with_cache(cache),
         None if sketch is None else sketch._as(model.dtype),
         list(requests),
         0 if count is None else _arrays.whole(count, "count", 1),

@@ -2,6 +2,7 @@
 
 #include "bridge.hpp"
 #include "chardiff/condition/classifier_free.hpp"
+#include "chardiff/io/memory.hpp"
 #include "chardiff/io/mixture.hpp"
 #include "chardiff/model/wrappers.hpp"
 
@@ -49,6 +50,10 @@ void bind_models(nb::module_& module) {
   nb::class_<Self>(module, "Model")
       .def("with_memory",
            [](const Self& model, const HeldMemory<Scalar>& held) { return model.with_memory(held.memory); })
+      .def("with_cache",
+           [](const Self& model, const io::Path& folder) {
+             return model.with_memory(std::make_shared<io::FolderMemory<Scalar>>(folder, true));
+           })
       .def_prop_ro("options", [](const Self& model) { return model.options(); })
       .def("denoise",
            [](const Self& model, const Array<const Scalar>& x, const Level& level) {

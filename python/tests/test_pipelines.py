@@ -165,6 +165,17 @@ def test_several_step_counts_share_their_long_runs():
     )
 
 
+def test_a_cache_folder_outlives_the_pipeline_and_knows_its_prompts(tmp_path):
+    def cost(steps, seed, **options):
+        return calibrate(
+            make("SD3"), steps, **conditions("SD3", 32, seed), **options
+        ).calibration.model_evaluations
+
+    cost(3, 0, cache=tmp_path)
+    assert cost(4, 0, cache=tmp_path) == cost(4, 0) - 32 * 23
+    assert cost(4, 1, cache=tmp_path) == cost(4, 1)
+
+
 def text_pipeline(name):
     """With a mock text encoder, which pads each batch to its longest prompt as Qwen-Image's does."""
     pipeline, texts = make(name), []

@@ -47,6 +47,15 @@ TEST_CASE("The fitted solver gains on every schedule, prediction type and shape"
   }
 }
 
+TEST_CASE("The long runs end within a hundredth of the spread of the exact flow") {
+  for (const Schedule& schedule : {Schedule::flow(), Schedule::discrete(), Schedule::ve()}) {
+    const Model<float> model = two_tones<float>({{256}, Prediction::clean, schedule});
+    const auto run = [&](const Sampler& sampler) { return sample(model, sampler, {.count = 2}).samples; };
+    const Grid fine = make_grid(schedule, {.steps = 300, .spacing = Spacing::log_snr});
+    CHECK(relative_error(run(detail::long_sampler(model.options(), 24, 0.7)), run({UniPc{}, fine})) < 0.01);
+  }
+}
+
 TEST_CASE("The fit is as good whatever the data's scale", "[quality]") {
   const auto error = [](double scale) {
     const Model<double> model =

@@ -124,4 +124,19 @@ TEST_CASE("Drift is at chance in a converged run, far above it in a short one, a
   CHECK(mean_drift(testing::sampler("ddpm", 6), Gradient{}) < plain / 4);
 }
 
+TEST_CASE("Very long samples score as the short ones that they embed") {
+  // Each coordinate is repeated, which scales every distance alike.
+  constexpr Index copies = 2100;
+  const Batch<float> a = Noise{1}.batch<float>(40, 8);
+  const Batch<float> b = Noise{2}.batch<float>(50, 8).array() * 1.5F + 1;
+  const auto repeated = [](const Batch<float>& x) -> Batch<float> {
+    return x.replicate(1, copies).array() + 100;
+  };
+  CHECK(frechet_distance(repeated(a), repeated(b)) == Approx(copies * frechet_distance(a, b)).epsilon(1e-3));
+  CHECK(sliced_wasserstein(repeated(a), repeated(b), 512) ==
+        Approx(sliced_wasserstein(a, b, 512)).epsilon(0.1));
+  CHECK(two_sample_test(repeated(a), repeated(b)).p_value < 0.01);
+  CHECK(two_sample_test(repeated(a), repeated(Noise{3}.batch<float>(50, 8))).p_value > 0.05);
+}
+
 }  // namespace metric_tests

@@ -96,7 +96,7 @@ TEST_CASE("A calibration that fails at its last call keeps its long runs, for th
 
   fail_once();
   const auto resumed = calibrate(model(), request, options);
-  CHECK(resumed.model_evaluations == whole.model_evaluations - (request.solver ? 2 * 256 * 32 : 32 * 24));
+  CHECK(resumed.model_evaluations == whole.model_evaluations - (request.solver ? 2 * 256 * 32 : 32 * 23));
   CHECK(samples(resumed) == samples(whole));
   CHECK(!exists(folder / "runs"));
 
@@ -104,6 +104,28 @@ TEST_CASE("A calibration that fails at its last call keeps its long runs, for th
   deviation = 0.7;
   const Batch<float> after_failure = samples(calibrate(model(), request, options));
   CHECK(after_failure == samples(calibrate(model(), request, options)));
+}
+
+TEST_CASE("A lasting folder serves another step count, unless a single prompt has changed") {
+  const testing::TemporaryFolder folder;
+  const auto model = [&](Index odd_prompt, bool cached) {
+    const Model<float> plain = testing::elementwise<float>(
+        {.shape = {2, 4}, .conditions = 32}, [=](double y, double ratio, Index sample, Index j) {
+          const double mean = testing::prompt_mean(sample % 32 == odd_prompt ? 99 : sample % 32, j);
+          return mean + 0.09 / (0.09 + ratio * ratio) * (y - mean);
+        });
+    return cached ? plain.with_memory(std::make_shared<io::FolderMemory<float>>(folder / "runs", true))
+                  : plain;
+  };
+  const auto saved = [&](Index odd_prompt, int steps) {
+    const auto cached = calibrate(model(odd_prompt, true), steps, {.count = 32});
+    const auto anew = calibrate(model(odd_prompt, false), steps, {.count = 32});
+    CHECK(cached.sampler.solver == anew.sampler.solver);
+    return anew.model_evaluations - cached.model_evaluations;
+  };
+  CHECK(saved(-1, 3) == 0);
+  CHECK(saved(-1, 4) == 32 * 23);
+  for (const Index prompt : {0, 1, 2}) CHECK(saved(prompt, 4) == 0);
 }
 
 TEST_CASE("A reporter can stop a calibration before any model call, and between any two maps") {

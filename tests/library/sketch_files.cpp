@@ -115,4 +115,25 @@ TEST_CASE("A profile gives the sliced W2 and the ChF distance of a shift, and th
   CHECK(std::abs(chf / profile.chf_chance(1000) - 1) < 0.25);
 }
 
+TEST_CASE("A sketch of large samples is small, and still corrects them", "[quality]") {
+  const testing::TemporaryFolder folder;
+  for (const Shape& shape :
+       {Shape{4, 64, 64}, Shape{16384}, Shape{3, 120, 130}, Shape{70000}, Shape{16, 5, 40, 50}}) {
+    CAPTURE(shape);
+    io::write_sketch(folder / "file", make_sketch(Noise{}.batch<float>(64, shape.dimension()), shape));
+    CHECK(file_size(folder / "file") < 50'000'000);
+  }
+  const Shape shape{2, 96, 96};
+  const Batch<float> data = 0.5F * Noise{1}.batch<float>(256, shape.dimension());
+  const Model<float> model = testing::normal(shape, 0.5);
+  const Sampler plain{Ddim{}, make_grid(model.schedule(), {.steps = 3})};
+  const auto calibration =
+      calibrate(model, plain, make_sketch(data, shape), {.count = 256, .validate = false});
+  const auto deviation = [&](const auto& run) {
+    return std::sqrt(sample(model, run, {.count = 8}).samples.array().square().mean());
+  };
+  CHECK(deviation(plain) < 0.4);
+  CHECK(deviation(calibration) == Approx(0.5).epsilon(0.05));
+}
+
 }  // namespace sketch_file_tests

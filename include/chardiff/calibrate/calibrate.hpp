@@ -78,7 +78,7 @@ std::vector<Calibration<Scalar>> run_calibrations(const Model<Scalar>& model, st
     calibration.signature = signature;
     calibration.model_evaluations = evaluations;
   }
-  references.meter.forget();
+  references.meter.finish();
   return all;
 }
 
@@ -121,7 +121,7 @@ Sketch<Scalar> sketch_model(const Model<Scalar>& model, CalibrateOptions options
   options.replace = false;
   detail::References<Scalar> references(model, request, nullptr, options);
   references.gather();
-  references.meter.forget();
+  references.meter.finish();
   if (evaluations != nullptr) *evaluations += references.meter.evaluations();
   return *references.sketch;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
 #include <string>
 #include <utility>
@@ -66,8 +67,22 @@ class Meter {
     return found;
   }
 
+  /// What was kept under this name, if the model has just given the same. Otherwise it has changed, and all
+  /// that was kept of it is dropped.
+  Array confirmed(const std::string& name, const Batch<Scalar>& fresh, double spread) {
+    const auto earlier = [&] { return kept(name, fresh.rows(), [&] { return fresh; }); };
+    Array found = earlier();
+    if ((*found - fresh).rowwise().norm().maxCoeff() <= 1e-3 * spread * std::sqrt(fresh.cols())) return found;
+    forget();
+    return earlier();
+  }
+
   void forget() const {
     if (options_.team.rank == 0) inner_.memory().forget_runs();
+  }
+
+  void finish() const {
+    if (options_.team.rank == 0) inner_.memory().finish();
   }
 
   /// Over all ranks.

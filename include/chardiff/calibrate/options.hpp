@@ -29,7 +29,7 @@ struct Request {
 
 struct CalibrateOptions {
   /// The number of long runs: by default 256, and down to 32 for large samples. Where maps are fitted, the
-  /// size of their batch instead: by default 4,096, and up to 65,536 in few dimensions.
+  /// size of their batch instead: by default 4,096, up to 65,536 in few dimensions and down to 256 in many.
   Index count = 0;
   /// The most samples that the model is given at once. By default about a million values' worth.
   Index batch = 0;
@@ -68,8 +68,9 @@ struct CalibrateOptions {
 
   /// `count` as the batch that is projected, or its default for samples of this dimension.
   [[nodiscard]] Index count_for(Index dimension) const {
+    const Index least = std::clamp<Index>((Index{1} << 26) / dimension, min_projection_batch, 4096);
     const Index rows =
-        count != 0 ? count : std::clamp<Index>((Index{1} << 21) / dimension / 4096 * 4096, 4096, 65536);
+        count != 0 ? count : std::clamp<Index>((Index{1} << 21) / dimension / 4096 * 4096, least, 65536);
     require(rows >= min_projection_batch, "calibration needs at least ", min_projection_batch,
             " samples, got ", rows);
     require(rows <= (Index{1} << 32) / dimension,

@@ -127,7 +127,10 @@ class References {
     long_runs_.emplace(
         long_run(), Noise{seed(), Purpose::calibration}.batch<Scalar>(runs_, model.dimension()),
         [&](ConstView<Scalar> x, const Level& level, int step) {
-          return meter.kept(text(run_name(), " step ", step), runs_, [&] { return model.denoise(x, level); });
+          const std::string name = text(run_name(), " step ", step);
+          const auto ask = [&] { return model.denoise(x, level); };
+          // The first answers show whether every run is still under the same condition.
+          return step == 0 ? meter.confirmed(name, ask(), spread) : meter.kept(name, runs_, ask);
         });
     return study_.emplace(model, *long_runs_, fitting(), held_out(), volume, coarse, seed());
   }
@@ -216,9 +219,9 @@ class References {
     const double times_chance =
         std::max(own.squared_w2(data) / chance, own.chf_distance(data) / data.chf_chance(own.count));
     if (own.count > data.count && times_chance < 2 * tuning::doubt) stand_in_ = own;
-    // No run resolves what is finer than the schedule's least noise.
+    // A run does not resolve what is finer than its last level.
     const double share =
-        (miss - least_ratio(model.options())) /
+        (miss - long_run().grid.levels.end()[-2].ratio()) /
         (narrower.spread() + 1e-3 * std::max(std::abs(data.range[0]), std::abs(data.range[1])) +
          1e-6);  // Constant data has rounding alone.
     if (!options.validate || !(share > tuning::foreign)) return;

@@ -47,9 +47,7 @@ Batch<Scalar> glimpse(Meter<Scalar>& meter, Index count, std::uint64_t seed) {
     if (found > guess / 8 && found < 2 * guess) break;  // So few steps lose variance.
     guess = found;
   }
-  const auto earlier = [&] { return *meter.kept(text("first look ", count), runs, [&] { return x; }); };
-  if ((earlier() - x).norm() > 1e-3 * spread_of<Scalar>(x) * std::sqrt(x.size())) meter.forget();
-  return earlier();
+  return *meter.confirmed(text("first look ", count), x, spread_of<Scalar>(x));
 }
 
 /// How many conditions the runs are under, up to `many_conditions`, or 0 for a model that has none. Unless

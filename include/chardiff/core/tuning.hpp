@@ -13,8 +13,11 @@ inline constexpr int long_steps = 24;
 /// And for each step of a longer fit, which is worth about twice its steps.
 inline constexpr double long_per_step = 2.4;
 /// The share of their levels that cover the high noise, where an exact model would need few but a network
-/// strays.
-inline constexpr double high_share = 0.35;
+/// strays. Then the same for a network whose error is magnified there.
+inline constexpr double high_share = 0.2;
+inline constexpr double magnified_share = 0.35;
+/// Their last level, over the data's spread. The long steps that it takes to go lower triple their error.
+inline constexpr double finest = 0.01;
 /// With fewer conditions, the coarse layout that a fit learnt would be theirs, and would harm any other.
 inline constexpr Index many_conditions = 64;
 

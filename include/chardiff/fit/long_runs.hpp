@@ -29,23 +29,24 @@ inline double least_ratio(const ModelOptions& model) {
   return schedule.ratio(model.integer_time ? std::ceil(schedule.first_time) : schedule.first_time);
 }
 
-/// The run that stands for the model's own, by UniPC-3: iPNDM's steps this long leave grain. Two thirds of
+/// The run that stands for the model's own, by UniPC-3: iPNDM's steps this long leave grain. Most of
 /// its levels crowd where noise and data are of one size, as there the path bends most. The rest cover the
 /// high noise, where an exact model would hardly need them but a network strays, and one that magnifies its
 /// error strays most.
 inline Sampler long_sampler(const ModelOptions& model, int steps, double spread) {
   const Schedule& schedule = model.schedule;
   const double high = top_ratio(model, spread);
-  const double low = least_ratio(model);
+  const double finer = std::pow(std::min(1.0, 1.0 * tuning::long_steps / steps), 2);
+  const double low = std::max(least_ratio(model), std::min(tuning::finest * finer * spread, high / 1000));
   if (model.integer_time)
     steps = std::min(steps, static_cast<int>(schedule.last_time - schedule.time(low) + 1.001));
   const double centre = std::clamp(spread, low, high);
   const auto angle = [&](double ratio) { return std::atan(std::sqrt(ratio / centre)); };
-  const double power = magnifies_error(model) ? 0.5 : 0.25;
+  const double power = magnifies_error(model) ? 0.5 : 0.1;
+  const double share = magnifies_error(model) ? tuning::magnified_share : tuning::high_share;
   const auto position = [&](double ratio) {
     return std::lerp((angle(high) - angle(ratio)) / (angle(high) - angle(low)),
-                     (1 - std::pow(ratio / high, power)) / (1 - std::pow(low / high, power)),
-                     tuning::high_share);
+                     (1 - std::pow(ratio / high, power)) / (1 - std::pow(low / high, power)), share);
   };
   std::vector<double> ratios{high};
   for (int i = 1; i < steps; ++i) {

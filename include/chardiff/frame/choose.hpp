@@ -9,6 +9,9 @@
 
 namespace chardiff {
 
+/// Up to this many values in a sample, a sketch has a slice for each. That takes a kilobyte a value.
+inline constexpr Index most_slices = 16384;
+
 /// Good frames for samples like these, given their principal axes, in the order in which to apply them.
 template <class Scalar>
 Frames<Scalar> choose_frames(ConstView<Scalar> x, const Shape& shape, ConstView<Scalar> principal,
@@ -26,8 +29,9 @@ Frames<Scalar> choose_frames(ConstView<Scalar> x, const Shape& shape, ConstView<
   if (Layout::of(shape)) {
     frames.push_back(frame("axes", principal.topRows(std::min<Index>(64, principal.rows()))));
     // Images of a few kinds lie on curves among the leading axes, which no single axis shows.
-    for (int i = 0; i < 6; ++i) add_rotation(std::min<Index>(8 << i % 3, principal.rows()));
-    frames.insert(frames.end(), {frame("cosine"), frame("coordinates")});
+    for (int i = 0; i < 6 && principal.rows() > 1; ++i)
+      add_rotation(std::min<Index>(8 << i % 3, principal.rows()));
+    if (x.cols() <= most_slices) frames.insert(frames.end(), {frame("cosine"), frame("coordinates")});
     return frames;
   }
   // A slice that crosses a thin direction pushes samples off the data, further than a later frame can undo.
@@ -42,7 +46,8 @@ Frames<Scalar> choose_frames(ConstView<Scalar> x, const Shape& shape, ConstView<
   while (thick.rows() > 1 && std::ssize(frames) < std::clamp<Index>(32 / thick.rows(), 2, 6))
     add_rotation(thick.rows());
   // Sparse data needs the coordinates late, and thin data stays thin only if the principal axes come last.
-  if (too_few_to_tell || (inside * (1 - inside)).maxCoeff() < 1e-3) frames.push_back(frame("coordinates"));
+  if (x.cols() <= most_slices && (too_few_to_tell || (inside * (1 - inside)).maxCoeff() < 1e-3))
+    frames.push_back(frame("coordinates"));
   frames.push_back(frame("axes", principal));
   return frames;
 }

@@ -46,7 +46,8 @@ Batch<Scalar> principal_axes(ConstView<Scalar> x, Index count, std::uint64_t see
   const bool all = 2 * count >= x.cols();
   const Batch<Scalar> start =
       all ? Batch<Scalar>::Identity(x.cols(), x.cols())
-          : random_axes<Scalar>(std::min(count + 16, x.cols()), x.cols(), {seed, Purpose::frames});
+          : random_axes<Scalar>(std::min(count + std::min<Index>(16, 2 * count + 2), x.cols()), x.cols(),
+                                {seed, Purpose::frames});
   return detail::refine_axes<Scalar>(centred, start, all ? 0 : 3).topRows(count);
 }
 

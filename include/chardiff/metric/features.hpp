@@ -21,33 +21,63 @@ Batch<Real> root_of(const Matrix<Real>& covariance) {
   return spectrum.values.cwiseMax(0).cwiseSqrt().asDiagonal() * spectrum.axes.transpose();
 }
 
+/// A set's mean, and an R with R^T R = its covariance. The singular values of R1 R2^T sum to the trace of
+/// (C1 C2)^(1/2). If the samples are few, R is those less their mean, and is not stored.
+template <class Scalar>
+class Root {
+ public:
+  using Real = Wide<Scalar>;
+  Row mean;
+
+  explicit Root(ConstView<Scalar> x) : mean(column_means(x)), x_(x), count_(static_cast<double>(x.rows())) {
+    if (x.rows() > x.cols()) square_ = root_of<Real>(count_ / (count_ - 1) * covariance_about(x, mean));
+  }
+
+  [[nodiscard]] Index rows() const { return std::min(x_.rows(), x_.cols()); }
+
+  [[nodiscard]] Batch<Real> columns(Index first, Index size) const {
+    if (square_.size() > 0) return square_.middleCols(first, size);
+    return (x_.middleCols(first, size).template cast<Real>().array().rowwise() - mean.segment(first, size)) /
+           std::sqrt(count_ - 1);
+  }
+
+  [[nodiscard]] double trace() const {
+    double total = 0;
+    for_tiles(x_.cols(), 1024, [&](Index first, Index size) { total += columns(first, size).squaredNorm(); });
+    return total;
+  }
+
+ private:
+  ConstView<Scalar> x_;
+  double count_;
+  Batch<Real> square_;
+};
+
 }  // namespace detail
 
 /// The squared Frechet distance between Gaussians fitted to two sets of features: with Inception features,
 /// the FID. It costs the cube of the number of features, or of samples if there are fewer of those.
 template <Rows A, Rows B>
 double frechet_distance(const A& a, const B& b) {
-  using Real = detail::Wide<typename A::Scalar>;
-  using detail::PackedMatrix;
-  detail::require_comparable<typename A::Scalar>(a, b, 2);
-  // A root R has R^T R = covariance. The singular values of R1 R2^T then sum to the trace of (C1 C2)^(1/2).
-  const auto fit = [](ConstView<typename A::Scalar> x) {
-    const detail::Row mean = detail::column_means(x);
-    const auto rows = static_cast<double>(x.rows());
-    if (x.rows() <= x.cols())
-      return std::pair{mean,
-                       Batch<Real>((x.template cast<Real>().array().rowwise() - mean) / std::sqrt(rows - 1))};
-    return std::pair{mean, detail::root_of<Real>(rows / (rows - 1) * detail::covariance_about(x, mean))};
-  };
-  const auto [first_mean, first] = fit(a);
-  const auto [second_mean, second] = fit(b);
-  Batch<Real> cross = detail::product(first, PackedMatrix<Real>(second.transpose()));
+  using Scalar = typename A::Scalar;
+  using Real = detail::Wide<Scalar>;
+  detail::require_comparable<Scalar>(a, b, 2);
+  const detail::Root<Scalar> first(a);
+  const detail::Root<Scalar> second(b);
+  Batch<Real> cross =
+      a.cols() > detail::wide_dimension
+          ? detail::blockwise_product<Real>(
+                first.rows(), a.cols(), second.rows(),
+                [&](Index from, Index size) { return first.columns(from, size); },
+                [&](Index from, Index size) { return Batch<Real>(second.columns(from, size).transpose()); })
+          : detail::product(first.columns(0, a.cols()),
+                            detail::PackedMatrix<Real>(second.columns(0, a.cols()).transpose()));
   if (cross.cols() > cross.rows()) cross.transposeInPlace();
   const detail::Matrix<Real> gram =
       static_cast<double>(cross.rows()) * detail::mean_outer_product<Real>(cross, cross);
   const double shared = detail::Spectrum<Real>(gram, false).values.cwiseMax(0).cwiseSqrt().sum();
-  return std::max(0.0, (first_mean - second_mean).square().sum() + first.squaredNorm() +
-                           second.squaredNorm() - 2 * shared);
+  return std::max(0.0,
+                  (first.mean - second.mean).square().sum() + first.trace() + second.trace() - 2 * shared);
 }
 
 namespace detail {

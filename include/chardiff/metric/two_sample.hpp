@@ -81,6 +81,11 @@ TwoSampleTest two_sample_test(const A& a, const B& b, const TwoSampleOptions& op
   detail::require_comparable<Scalar>(a, b, 2);
   require(options.frequencies >= 1 && options.permutations >= 1,
           "frequencies and permutations must be positive");
+  if (a.cols() > detail::wide_dimension) {
+    const auto [first, second] =
+        detail::random_projections<Scalar>(a, b, std::min<Index>(options.frequencies, 512), options.seed);
+    return two_sample_test(first, second, options);
+  }
   const std::array<ConstView<Scalar>, 2> sets{a, b};
   const Index fewer = std::min(a.rows(), b.rows());
   const Index group = std::max<Index>(1, fewer / 64);

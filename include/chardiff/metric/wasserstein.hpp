@@ -10,6 +10,7 @@
 #include "chardiff/core/finite.hpp"
 #include "chardiff/core/product.hpp"
 #include "chardiff/core/sort.hpp"
+#include "chardiff/metric/wide.hpp"
 
 namespace chardiff {
 
@@ -69,6 +70,10 @@ template <Rows A, Rows B>
 double sliced_wasserstein(const A& a, const B& b, Index directions = 128, std::uint64_t seed = 0) {
   using Scalar = typename A::Scalar;
   detail::require_comparable<Scalar>(a, b, 1);
+  if (a.cols() > detail::wide_dimension && directions >= 1) {
+    const auto [first, second] = detail::random_projections<Scalar>(a, b, directions, seed);
+    return std::sqrt(detail::mean_squared_w2<Scalar>(first, second));
+  }
   Batch<Scalar> axes =
       make_frequencies<Scalar>(a.cols(), {.count = directions, .design = Design::orthogonal, .seed = seed});
   axes.rowwise().normalize();

@@ -40,6 +40,9 @@ class Memory {
     runs_.clear();
   }
 
+  /// Told that a calibration has succeeded.
+  virtual void finish() { forget_runs(); }
+
   /// Whether the model has been seen to match a calibration's signature.
   [[nodiscard]] bool matched(const std::string& signature) const {
     const std::scoped_lock lock(mutex_);

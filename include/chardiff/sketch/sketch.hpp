@@ -68,8 +68,10 @@ Sketch<Scalar> make_sketch(const Source<Scalar>& given, const Given<SketchOption
           few.cwiseAbs().maxCoeff());
 
   const std::optional<Layout> layout = Layout::of(shape);
-  const Batch<Scalar> principal =
-      detail::crowd_axes(few, std::min<Index>(dimension, layout ? 128 : 256), options.seed);
+  // Each axis is stored up to twelve times, and these keep the whole under 64 MB.
+  const Index affordable = (dimension <= most_slices ? Index{3} << 20 : Index{7} << 17) / dimension;
+  const Batch<Scalar> principal = detail::crowd_axes(
+      few, std::clamp<Index>(affordable, 1, std::min<Index>(dimension, layout ? 128 : 256)), options.seed);
   tick();
   std::vector<detail::SliceSketcher<Scalar>> sketchers;
   for (const auto& frame :
@@ -77,7 +79,7 @@ Sketch<Scalar> make_sketch(const Source<Scalar>& given, const Given<SketchOption
     sketchers.emplace_back(frame, few);
   }
   detail::Profiler<Scalar> profiler(shape, few, data.kept(), options.seed);
-  detail::ClusterSketcher<Scalar> span(principal.topRows(std::min<Index>(128, dimension)),
+  detail::ClusterSketcher<Scalar> span(principal.topRows(std::min<Index>(128, principal.rows())),
                                        detail::column_means<Scalar>(few), data.kept());
   data.pass("moments", team, [&](ConstView<Scalar> x, Index first) {
     for (auto& sketcher : sketchers) sketcher.add(x);

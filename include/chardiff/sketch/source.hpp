@@ -38,7 +38,8 @@ void read_chunks(const Source<Scalar>& source, const char* stage, const Reporter
                  const Visit& visit) {
   const Index dimension = source.shape.dimension();
   const Index share = team.share(source.count);
-  for_tiles(share, std::clamp<Index>((Index{1} << 22) / dimension, 384, 1 << 17),
+  const Index least = std::clamp<Index>((Index{1} << 24) / dimension, 1, 384);
+  for_tiles(share, std::clamp<Index>((Index{1} << 22) / dimension, least, 1 << 17),
             [&](Index done, Index size) {
               if (reporter) reporter(stage, static_cast<double>(done) / static_cast<double>(share));
               const Index first = team.first(source.count) + done;

@@ -18,7 +18,9 @@ class TextureSketcher {
                   ConstView<Scalar> few) {
     const Index leading = std::min(Clusters<Scalar>::leading, y.cols());
     // A small sketch goes with a small calibration, and neither can fill many regions.
-    const Index regions = std::clamp<Index>(y.rows() / tuning::region_rows, 1, 32);
+    // Their tables take 190 KB for each channel, and one axis alone tells none apart.
+    const Index regions = std::clamp<Index>(y.rows() / tuning::region_rows, 1,
+                                            leading > 1 ? std::min<Index>(32, 80 / layout.channels) : 1);
     typename TextureBins<Scalar>::Parts parts{clusters.parts().span.topRows(leading),
                                               {},
                                               TextureBins<Scalar>::ranges_of(layout, thinned(few, 512))};

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import diffusers
 
 from .. import _calibration, _core
-from .._arrays import whole
+from .._arrays import FilePath, whole
 from .._calibration import Request
 from .._core import Error
 from .._model import Model
@@ -40,6 +40,7 @@ def calibrate(
     seed: int = 0,
     validate: bool = True,
     start: bool = True,
+    cache: FilePath | None = None,
     progress: Reporter | bool | None = None,
     **arguments: Any,
 ) -> CalibratedScheduler:
@@ -57,6 +58,7 @@ def calibrate(
         batch: The most samples in one call. By default 64, and for a pipeline fewer the larger they are.
         start: Whether the run may change the noise before the first call. Turn it off for a loop of your own
             that never calls `scale_model_input`.
+        cache: A folder that keeps the long runs, for a later process or another number of steps.
         progress: By default a bar is shown, and the gain printed. False shows nothing, and a callable is told
             each stage and the share of it that is done.
         arguments: Those of the pipeline's call. Lists of prompts, labels or images, and tensors with a row
@@ -105,6 +107,7 @@ def calibrate(
             seed=seed,
             validate=validate,
             start=start,
+            cache=cache,
             progress=reporter,
         )
     for (plan, _), calibration in zip(jobs, calibrations, strict=True):
