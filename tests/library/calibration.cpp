@@ -77,7 +77,7 @@ TEST_CASE("Without data, calibration learns from a long run, and counts its cost
         return inner.denoise(x, level);
       },
       exact.options());
-  const auto calibration = calibrate(model, sampler("ddim", 5), {.count = 2048, .batch = 300});
+  const auto calibration = calibrate(model, sampler("ddim", 5), {.count = 8192, .batch = 300});
   CHECK(calibration.model_evaluations == rows);
   CHECK(largest == 300);
   CHECK(calibration.validation.after.chf_distance < 0.2 * calibration.validation.before.chf_distance);

@@ -18,7 +18,8 @@ void check(const std::vector<Component>& components, const Sampler& run, double 
   const auto calibrated = [&](std::uint64_t seed) {
     const auto calibration = calibrate(model, run, make_sketch(target.mixture.draw(sketched, seed + 1)),
                                        {.count = count, .seed = seed});
-    return sample(model, calibration, {.count = 4096, .seed = seed}).samples;
+    // With fewer, exact draws of narrow modes score as badly as a plain run.
+    return sample(model, calibration, {.count = 16384, .seed = seed}).samples;
   };
   const testing::Comparison found = target.compare_with(run, calibrated, 3);
   found.check_not_worse();

@@ -111,11 +111,7 @@ class Profiler {
       : profile_{like.frequencies, like.scatter, like.range, count},
         grid_(profile_volume(shape), 1),
         centres_(profile_volume(shape).channels),
-        directions_(make_frequencies<Scalar>(shape.dimension(), {.count = Profile<Scalar>::directions,
-                                                                 .design = Design::orthogonal})
-                        .rowwise()
-                        .normalized()
-                        .transpose()),
+        directions_(unit_directions(shape.dimension()).transpose()),
         projections_(count, Profile<Scalar>::directions),
         quantiles_(like.quantiles.rows()),
         sums_(2 * like.frequencies.rows()) {}
@@ -162,6 +158,13 @@ class Profiler {
   }
 
  private:
+  static Batch<Scalar> unit_directions(Index dimension) {
+    Batch<Scalar> rows = make_frequencies<Scalar>(
+        dimension, {.count = Profile<Scalar>::directions, .design = Design::orthogonal});
+    for (auto row : rows.rowwise()) row.normalize();
+    return rows;
+  }
+
   static Profile<Scalar> begun(const Volume& volume, ConstView<Scalar> few, std::uint64_t seed) {
     const PatchChf<Scalar> patches(few, volume, std::vector<double>(volume.channels));
     const auto frequencies = patches.draw(128, {seed, Purpose::validation});
