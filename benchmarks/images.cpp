@@ -4,7 +4,7 @@
 #include <iostream>
 #include <map>
 
-#include "chardiff/io/json_writer.hpp"
+#include "chardiff/io/bytes/json_writer.hpp"
 #include "chardiff/io/npy.hpp"
 #include "chardiff/onnx/features.hpp"
 #include "chardiff/onnx/model.hpp"

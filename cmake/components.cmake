@@ -40,13 +40,22 @@ if(NOT TARGET chardiff::vectors)
 endif()
 
 # The file is compiled as part of the user's target, so the two cannot disagree on flags.
-chardiff_component(precompiled SOURCE ${CMAKE_CURRENT_LIST_DIR}/precompiled.cpp DEFINE CHARDIFF_PRECOMPILED=extern)
+chardiff_component(precompiled SOURCE ${chardiff_headers}/chardiff/precompiled.cpp DEFINE CHARDIFF_PRECOMPILED=extern)
 
 find_path(CHARDIFF_RAPIDJSON_INCLUDE rapidjson/document.h)
 chardiff_component(io NEEDS CHARDIFF_RAPIDJSON_INCLUDE INCLUDE ${CHARDIFF_RAPIDJSON_INCLUDE})
 
 find_package(PNG QUIET)
 chardiff_component(png NEEDS PNG_FOUND LINK PNG::PNG)
+
+find_path(CHARDIFF_STB_INCLUDE stb/stb_image.h)
+find_library(CHARDIFF_stb stb)
+find_path(CHARDIFF_MINIZIP_INCLUDE minizip/unzip.h)
+find_library(CHARDIFF_minizip minizip)
+chardiff_component(data
+  NEEDS CHARDIFF_RAPIDJSON_INCLUDE PNG_FOUND CHARDIFF_STB_INCLUDE CHARDIFF_stb CHARDIFF_MINIZIP_INCLUDE CHARDIFF_minizip
+  INCLUDE ${CHARDIFF_STB_INCLUDE} ${CHARDIFF_MINIZIP_INCLUDE}
+  LINK ${CHARDIFF_stb} ${CHARDIFF_minizip} chardiff::io chardiff::png)
 
 find_path(CHARDIFF_FFTW_INCLUDE fftw3.h)
 foreach(library fftw3 fftw3f fftw3_threads fftw3f_threads)

@@ -5,7 +5,8 @@ install(DIRECTORY include/ TYPE INCLUDE)
 install(TARGETS chardiff EXPORT chardiff-targets)
 install(EXPORT chardiff-targets NAMESPACE chardiff:: DESTINATION ${destination})
 write_basic_package_version_file(chardiff-config-version.cmake COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
-configure_package_config_file(cmake/chardiff-config.cmake.in chardiff-config.cmake INSTALL_DESTINATION ${destination})
-install(FILES cmake/components.cmake cmake/precompiled.cpp ${PROJECT_BINARY_DIR}/chardiff-config.cmake
+configure_package_config_file(cmake/chardiff-config.cmake.in chardiff-config.cmake INSTALL_DESTINATION ${destination}
+                              PATH_VARS CMAKE_INSTALL_INCLUDEDIR)
+install(FILES cmake/components.cmake ${PROJECT_BINARY_DIR}/chardiff-config.cmake
               ${PROJECT_BINARY_DIR}/chardiff-config-version.cmake
         DESTINATION ${destination})

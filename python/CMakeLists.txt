@@ -18,14 +18,20 @@ find_package(OpenMP QUIET COMPONENTS CXX)
 require("${OpenMP_CXX_FOUND}" "a compiler with OpenMP" "g++ (or, for Clang, libomp-dev)")
 
 # MKL, which NumPy may have loaded, has stubs with FFTW's names. So the module holds a private copy of FFTW.
-foreach(library fftw3 fftw3f fftw3_threads fftw3f_threads)
+# It holds the libraries for files too, so that a wheel needs none of them.
+foreach(library fftw3 fftw3f fftw3_threads fftw3f_threads stb minizip)
   find_library(CHARDIFF_${library} NAMES lib${library}.a ${library})
 endforeach()
+find_library(PNG_LIBRARY NAMES libpng.a png)
+find_library(ZLIB_LIBRARY NAMES libz.a z)
 
 add_subdirectory(.. chardiff)
 include(../cmake/levels.cmake)
 get_directory_property(io_found DIRECTORY .. DEFINITION chardiff_io_FOUND)
 require("${io_found}" "RapidJSON" rapidjson-dev)
+get_directory_property(data_found DIRECTORY .. DEFINITION chardiff_data_FOUND)
+require("${data_found}" "libpng, stb and minizip" "libpng-dev libstb-dev libminizip-dev")
+find_package(PNG REQUIRED)
 get_directory_property(fft_found DIRECTORY .. DEFINITION chardiff_fft_FOUND)
 require("${fft_found}" "FFTW in single and double precision, with threads" libfftw3-dev)
 
@@ -39,7 +45,7 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${PROJECT_BINARY_DIR}/e
 chardiff_levelled_library(chardiff-python ${PROJECT_BINARY_DIR}/lib chardiff/lib levels
                           src/float32.cpp src/float64.cpp src/module.cpp)
 foreach(target IN LISTS levels)
-  target_link_libraries(${target} PRIVATE chardiff::fft chardiff::io nanobind-static)
+  target_link_libraries(${target} PRIVATE chardiff::fft chardiff::data nanobind-static)
   if(NOT APPLE)
     target_link_options(${target} PRIVATE "LINKER:--exclude-libs,ALL" "LINKER:--gc-sections" "LINKER:-s")
   endif()

@@ -1,5 +1,5 @@
-// The templates that take longest to compile. The CMake target chardiff::precompiled defines
-// CHARDIFF_PRECOMPILED as `extern`, and adds one file to the program in which it is empty. There is no
+// The templates that take longest to compile. With CHARDIFF_PRECOMPILED defined as `extern`, a file only
+// declares them, and precompiled.cpp beside this header defines them for the whole program. There is no
 // include guard, because a unity build reads this in both ways.
 
 #include "chardiff/calibrate/calibrate.hpp"

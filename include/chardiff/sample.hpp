@@ -4,9 +4,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "chardiff/guide/guide.hpp"
-#include "chardiff/model/model.hpp"
-#include "chardiff/solver/stepper.hpp"
+#include "chardiff/guided_stepper.hpp"
 
 namespace chardiff {
 
@@ -34,6 +32,7 @@ struct SampleOptions {
   std::function<bool(const Progress<Scalar>&)> observer{};
   /// With several ranks, each passes its own `count` and `first`, and a live guide sees all their samples.
   Team team{};
+  bool brownian = false;  ///< See StepOptions.
 };
 
 template <class Scalar>
@@ -55,42 +54,47 @@ Sampler fit_to(const Model<Scalar>& model, Sampler sampler) {
 
 namespace detail {
 
+/// The unit normal noise that a run starts from, once its options are seen to agree.
+template <class Scalar>
+Batch<Scalar> starting_noise(Index dimension, const SampleOptions<Scalar>& options) {
+  const Index count =
+      options.count != 0 ? options.count : std::max(options.start.rows(), options.from.rows());
+  require(count >= 1 && count <= (Index{1} << 36) / dimension,
+          "count must be at least 1, and a batch at most 2^36 values; got ", count, " samples of ",
+          dimension);
+  Noise::require_index(options.first, dimension);
+  const auto check = [&](ConstView<Scalar> rows, const char* what) {
+    if (rows.rows() == 0) return;
+    require_size(rows, count, dimension, what);
+    require_finite(rows, what, options.first);
+  };
+  check(options.start, "the starting noise");
+  check(options.from, "the starting data");
+  return options.start.rows() > 0 ? Batch<Scalar>(options.start)
+                                  : Noise{options.seed}.batch<Scalar>(count, dimension, options.first);
+}
+
 /// The one sampling loop: moves x from the first level of the grid to the last.
 template <class Scalar>
 Result<Scalar> walk(const Model<Scalar>& model, const Sampler& sampler, Batch<Scalar> x,
                     const SampleOptions<Scalar>& options) {
-  const Grid& grid = sampler.grid;
-  Stepper<Scalar> stepper(sampler, {.seed = options.seed, .first = options.first, .noise = options.noise});
+  Index evaluations = 0;
+  const auto count = static_cast<Index>(options.team.total(static_cast<double>(x.rows())));
+  GuidedStepper<Scalar> stepper(
+      sampler, {.seed = options.seed, .first = options.first, .noise = options.noise, .brownian = options.brownian},
+      options.guide ? options.guide({model, count, options.seed, options.first, &evaluations, options.team})
+                    : nullptr);
   for (const Level& level : stepper.plan().calls()) conversion(model.options().predicts, level);
   require(!stepper.plan().learned_variance() || model.options().learned_variance,
           "the solver uses learned variances, but the model gives none");
 
-  Index evaluations = 0;
-  const auto count = static_cast<Index>(options.team.total(static_cast<double>(x.rows())));
-  const auto guide =
-      options.guide ? options.guide({model, count, options.seed, options.first, &evaluations, options.team})
-                    : nullptr;
-  if (guide) guide->begin(x);
   Estimate<Scalar> estimate;
   bool cancelled = false;
-  for (int step = 0; step < grid.steps() && !cancelled; ++step) {
-    const auto in_step = [&](const auto& work) { within(work, "step ", step); };
-    Move move = grid.move(step);
-    bool first_call = true;
-    do {
-      const Level level = stepper.prepare(x);
-      in_step([&] {
-        model.denoise(x, {level, options.first, &evaluations}, estimate);
-        if (!std::exchange(first_call, false)) return;
-        move.from = level;  // Churn raises it.
-        if (guide) guide->observe(x, estimate.clean, move);
-      });
-    } while (!stepper.advance(x, estimate));
-    in_step([&] {
-      if (guide) guide->apply(x, move);
-      require_finite(x, "the state", options.first);
-    });
-    cancelled = options.observer && !options.observer({move, x, estimate.clean}) && move.remaining() > 1;
+  while (!stepper.done() && !cancelled) {
+    const Level level = stepper.prepare(x);
+    within([&] { model.denoise(x, {level, options.first, &evaluations}, estimate); }, "step ", stepper.step_index());
+    cancelled = stepper.advance(x, estimate) && options.observer &&
+                !options.observer({stepper.move(), x, estimate.clean}) && !stepper.done();
   }
   const Index calls = divide_up(evaluations, std::max<Index>(1, x.rows()));
   return {std::move(x), calls, cancelled};
@@ -106,24 +110,8 @@ Result<Scalar> sample(const Model<Scalar>& model, const Sampler& requested,
   const Sampler sampler = fit_to(model, requested);
   const Grid& grid = sampler.grid;
   grid.check();
-  const Index dimension = model.dimension();
-  const Index count =
-      options.count != 0 ? options.count : std::max(options.start.rows(), options.from.rows());
-  require(count >= 1 && count <= (Index{1} << 36) / dimension,
-          "count must be at least 1, and a batch at most 2^36 values; got ", count, " samples of ",
-          dimension);
-  Noise::require_index(options.first, dimension);
-  const auto given = [&](ConstView<Scalar> rows, const char* what) {
-    if (rows.rows() == 0) return false;
-    require_size(rows, count, dimension, what);
-    require_finite(rows, what, options.first);
-    return true;
-  };
-
-  Batch<Scalar> x = given(options.start, "the starting noise")
-                        ? Batch<Scalar>(options.start)
-                        : Noise{options.seed}.batch<Scalar>(count, dimension, options.first);
-  if (given(options.from, "the starting data")) {
+  Batch<Scalar> x = detail::starting_noise(model.dimension(), options);
+  if (options.from.rows() > 0) {
     require(sampler.solver.table() == nullptr || !sampler.solver.table()->has_start(),
             "the solver was fitted to runs from noise, and cannot start from data");
     x = static_cast<Scalar>(grid.levels[0].alpha) * options.from +

@@ -1,6 +1,6 @@
 """Diffusion sampling, measured and corrected with characteristic functions.
 
-For diffusers pipelines, import `chardiff.diffusers`.
+For diffusers pipelines, import `chardiff.diffusers`, and for k-diffusion's models, `chardiff.k_diffusion`.
 """
 
 from importlib.metadata import version
@@ -29,6 +29,7 @@ from ._core import (
     set_thread_count,
     thread_count,
 )
+from ._likelihood import log_likelihood
 from ._measures import (
     PrecisionRecall,
     TwoSampleTest,
@@ -42,6 +43,7 @@ from ._measures import (
 )
 from ._mixture import Mixture
 from ._model import Model
+from ._posterior import Blur, Dense, Downsample, Mask, Operator, posterior
 from ._sampling import Drift, Progress, drift, invert, sample
 from ._sketch import Sketch, sketch
 from ._stepper import Stepper
@@ -49,15 +51,20 @@ from ._stepper import Stepper
 __version__ = version("chardiff")
 
 __all__ = [
+    "Blur",
     "Calibration",
+    "Dense",
+    "Downsample",
     "Drift",
     "Error",
     "Gradient",
     "Grid",
     "Judged",
     "Level",
+    "Mask",
     "Mixture",
     "Model",
+    "Operator",
     "PrecisionRecall",
     "Progress",
     "Query",
@@ -75,6 +82,8 @@ __all__ = [
     "ecf",
     "frechet_distance",
     "invert",
+    "log_likelihood",
+    "posterior",
     "precision_recall",
     "sample",
     "set_thread_count",

@@ -6,6 +6,7 @@ import math
 import operator
 import os
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -52,6 +53,10 @@ def whole_seed(seed: int) -> int:
     return whole(seed, "seed", bits=64)
 
 
+def as_shape(shape: int | Sequence[int]) -> Shape:
+    return tuple(whole(side, "each side of shape", 1) for side in np.atleast_1d(shape).tolist())
+
+
 def is_tensor(value: object) -> bool:
     # Whoever holds a tensor has imported torch, and nobody else should have to.
     torch = sys.modules.get("torch")
@@ -92,10 +97,10 @@ def as_floats(value: ArrayLike, what: str, dtype: Precision | None = None) -> Fl
 def as_samples(value: Any, what: str, dtype: Precision | None = None, axes: int = 3) -> Floats:
     """The same for samples, which may be pixels, or a list of samples, of batches or of PIL images."""
     if isinstance(value, list | tuple) and value and not isinstance(value[0], list | tuple | int | float):
-        if _is_image(value[0]):
+        if is_image(value[0]):
             grey = all(image.mode[0] in "1L" for image in value)
-            value = [_from_image(image, "L" if grey else "RGB") for image in value]
-        value = _joined([as_array(item, what) for item in value], what, axes)
+            value = [from_image(image, "L" if grey else "RGB") for image in value]
+        value = joined([as_array(item, what) for item in value], what, axes)
     array = as_array(value, what)
     if array.dtype != np.uint8:
         return as_floats(array, what, dtype)
@@ -104,18 +109,18 @@ def as_samples(value: Any, what: str, dtype: Precision | None = None, axes: int 
     return as_floats(pixels, what, dtype)
 
 
-def _is_image(value: object) -> bool:
+def is_image(value: object) -> bool:
     module = sys.modules.get("PIL.Image")
     return module is not None and isinstance(value, module.Image)
 
 
-def _from_image(image: Any, mode: str) -> NDArray[Any]:
+def from_image(image: Any, mode: str) -> NDArray[Any]:
     if image.mode[0] in "IF":
         raise Error(f"an image of mode {image.mode} has no usual range; give an array on the model's scale")
     return np.atleast_3d(np.asarray(image.convert(mode))).transpose(2, 0, 1)
 
 
-def _joined(parts: list[NDArray[Any]], what: str, axes: int) -> NDArray[Any]:
+def joined(parts: list[NDArray[Any]], what: str, axes: int) -> NDArray[Any]:
     """Arrays of more axes than a sample has are batches, and so are those that differ only in length."""
     first = parts[0]
     for index, part in enumerate(parts):
@@ -146,27 +151,3 @@ def rows_of_shape(array: Floats, shape: Shape, what: str) -> Floats:
         cause = _core.likely_cause(array.shape[1:], shape)
         raise Error(f"{what} has shape {array.shape}, expected {(len(array), *shape)}{cause}")
     return flat
-
-
-def pair(first: ArrayLike, second: ArrayLike, names: tuple[str, str]) -> tuple[Floats, Floats]:
-    """Two sets of rows of one shape, in the wider of their precisions."""
-    a, b = as_samples(first, names[0]), as_samples(second, names[1])
-    dtype = precision(np.promote_types(a.dtype, b.dtype))
-    return rows(a.astype(dtype, copy=False), names[0]), rows_of_shape(
-        b.astype(dtype, copy=False), a.shape[1:], names[1]
-    )
-
-
-def in_place(value: Any, what: str) -> Floats:
-    """A view through which the caller's own buffer is changed. A conversion would lose the change."""
-    if is_tensor(value):
-        if value.device.type != "cpu" or value.requires_grad or value.element_size() < 4:
-            raise Error(
-                f"{what} is changed in place, so it must be a float32 or float64 CPU tensor without grad"
-            )
-        value = value.numpy()
-    if not isinstance(value, np.ndarray) or value.dtype not in (FLOAT32, FLOAT64):
-        raise Error(f"{what} is changed in place, so it must be a float32 or float64 array or tensor")
-    if not (value.flags.c_contiguous and value.flags.aligned and value.flags.writeable):
-        raise Error(f"{what} is changed in place, so it must be contiguous and writable")
-    return np.asarray(value)

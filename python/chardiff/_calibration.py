@@ -12,9 +12,11 @@ from . import _arrays, _core
 from ._arrays import FilePath, Precision, Shape
 from ._core import Grid, Solver, Validation
 from ._model import Model, require_model
-from ._sampler import as_grid, as_solver, step_count
+from ._progress import Reporter, reporting
+from ._sampler import as_grid, as_solver, make_sampler, step_count
 from ._sketch import Sketch
-from ._stored import Reporter, Stored
+from ._state import StateView
+from ._stored import Stored
 
 if TYPE_CHECKING:
     from ._core import _Calibration
@@ -61,15 +63,25 @@ class Calibration(Stored["_Calibration"]):
 
     def start(self, noise: ArrayLike) -> None:
         """In your own loop: turns unit normal noise into the first state, in place."""
-        x = _arrays.in_place(noise, "the noise")
-        self._as(x.dtype).start(_arrays.rows_of_shape(x, self.shape, "the noise"))
+        with StateView("the noise").editing(noise) as x:
+            self._as(x.dtype).start(_arrays.rows_of_shape(x, self.shape, "the noise"))
 
     def apply(self, x: ArrayLike, step: int) -> None:
         """In your own loop: moves x, in place, after the solver's update in this step, counted from 0."""
-        x = _arrays.in_place(x, "x")
-        self._as(x.dtype).apply(
-            _arrays.rows_of_shape(x, self.shape, "x"), _arrays.whole(step, "step", bits=31)
-        )
+        step = _arrays.whole(step, "step", bits=31)
+        with StateView("x").editing(x) as state:
+            self._as(state.dtype).apply(_arrays.rows_of_shape(state, self.shape, "x"), step)
+
+    def report(self) -> bytes:
+        """A PNG that shows whether calibration helped. A notebook displays it.
+
+        It has labelled rows of samples from the same noise, and error against model calls beside the plain
+        samplers'. A calibration that was saved and loaded keeps only the errors at its own number of calls.
+        """
+        return self._native.report_png()
+
+    def _repr_png_(self) -> bytes | None:
+        return self.report() if self.validation.candidates else None
 
 
 def _named_solver(name: str, settings: dict[str, float]) -> Solver:
@@ -100,7 +112,9 @@ def calibrate(
     refine: bool = True,
     replace: bool = True,
     cache: FilePath | None = None,
-    progress: Reporter | None = None,
+    conditions: Any = None,
+    chart: bool = False,
+    progress: Reporter | bool | None = None,
 ) -> Calibration:
     """Makes several candidates of this many steps, judges them on fresh noise, and keeps the best.
 
@@ -120,29 +134,40 @@ def calibrate(
         replace: Whether another solver may replace the named one, if that does worse even with maps. Turn it
             off for a loop that runs a solver of your own.
         cache: A folder that keeps the long runs, for a later process or another number of steps.
-        progress: Told each stage and the share of it that is done.
+        conditions: As in `sample`, and as varied as those that you will use. Some are held out to judge the
+            result, which then serves any others.
+        chart: With a sketch, whether the default sampler is also judged at two and four times the steps, for
+            the report. Without one, that is done anyway.
+        progress: By default a bar is shown on a terminal and in a notebook. False shows none, and a callable
+            is told each stage and the share of it that is done.
     """
     require_model(model)
+    model, _ = model._given(conditions)
+    if model._observed:  # Only fresh noise keeps a run on a posterior.
+        sampler = make_sampler(model, steps, solver, grid)
+        solver, grid, replace = sampler.solver, sampler.grid, False
     steps = step_count(steps, grid)
     request = Request(
         steps,
         None if solver is None else as_solver(solver),
         None if grid is None else as_grid(model, steps, grid),
     )
-    return calibrate_each(
-        model,
-        [request],
-        sketch,
-        count=count,
-        batch=batch,
-        seed=seed,
-        validate=validate,
-        start=start,
-        refine=refine,
-        replace=replace,
-        cache=cache,
-        progress=progress,
-    )[0]
+    with reporting(progress) as reporter:
+        return calibrate_each(
+            model,
+            [request],
+            sketch,
+            count=count,
+            batch=batch,
+            seed=seed,
+            validate=validate,
+            start=start,
+            refine=refine,
+            replace=replace,
+            chart=chart,
+            cache=cache,
+            progress=reporter,
+        )[0]
 
 
 class Request(NamedTuple):
@@ -166,6 +191,7 @@ def calibrate_each(
     progress: Reporter | None,
     refine: bool = True,
     replace: bool = True,
+    chart: bool = False,
 ) -> list[Calibration]:
     """The same for several requests, from one set of long runs."""
     if sketch is not None and not isinstance(sketch, Sketch):
@@ -184,6 +210,7 @@ def calibrate_each(
         bool(start),
         bool(refine),
         bool(replace),
+        bool(chart),
         progress,
     )
     return [Calibration(native, model.dtype) for native in natives]

@@ -15,13 +15,13 @@ from ._arrays import (
     as_floats,
     as_samples,
     engine,
-    pair,
     rows,
     rows_of_shape,
     whole,
     whole_seed,
 )
 from ._core import Error
+from ._data import pair
 
 _SETS = ("the first set", "the second set")
 

@@ -45,7 +45,7 @@ class Mixture:
         """The exact denoiser, by default on DDPM's linear schedule. Its id is as in the command."""
         dtype = _arrays.precision(dtype)
         native = _arrays.engine(dtype).mixture(self._components).model(schedule or Schedule.discrete())
-        return Model.__new__(Model)._define(lambda: native, dtype)
+        return Model._of(native, dtype)
 
     def draw(self, count: int, seed: int = 0) -> Floats:
         """Independent exact samples, in float64. The same seed gives the same ones."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _arrays
 from ._arrays import Floats, Precision, Shape
+from ._conditions import Conditions
 from ._core import Error, Level, ModelOptions, Query, Schedule
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ class Model:
     """A denoiser, made from any callable `predict(x, level)`.
 
     x has shape (N, *shape), and is the callable's to keep or change. The result may be an array or a tensor.
+    If `sample` or `calibrate` is given `conditions`, the call is `predict(x, level, rows)`, with x's own.
 
     Args:
         shape: Of one sample.
@@ -43,9 +46,11 @@ class Model:
         learned_variance: The result's first axis after N is twice as long: the prediction, then the variance.
     """
 
+    _observed = False  # Whether it is a posterior, which has other defaults.
+
     def __init__(
         self,
-        predict: Callable[[Any, Query], ArrayLike],
+        predict: Callable[..., ArrayLike],
         shape: int | Sequence[int],
         *,
         predicts: Prediction = "noise",
@@ -53,7 +58,7 @@ class Model:
         dtype: DTypeLike = np.float32,
         device: str | torch.device | None = None,
         batch: int | None = None,
-        pullback: Callable[[Any, Query, Any], ArrayLike] | None = None,
+        pullback: Callable[..., ArrayLike] | None = None,
         id: str = "",
         condition: str = "",
         conditions: int = 0,
@@ -62,49 +67,71 @@ class Model:
     ) -> None:
         if not callable(predict):
             raise TypeError(f"predict must be callable, got {type(predict).__name__}")
-        sides = tuple(_arrays.whole(side, "each side of shape", 1) for side in np.atleast_1d(shape).tolist())
-        options = ModelOptions(
-            sides,
-            predicts,
-            schedule or Schedule.discrete(),
-            id,
-            condition,
-            integer_time,
-            learned_variance,
-            _arrays.whole(conditions, "conditions", bits=31),
-        )
+        sides, schedule = _arrays.as_shape(shape), schedule or Schedule.discrete()
+        declared = _arrays.whole(conditions, "conditions", bits=31)
         caller = _Caller(sides, _arrays.precision(dtype), device)
         most = None if batch is None else _arrays.whole(batch, "batch", 1)
 
-        def output(x: Floats, query: Query) -> Floats:
-            result = caller.without_grad(predict, caller.give(x), query)
-            shape = (2 * sides[0], *sides[1:]) if learned_variance else sides
-            return caller.take(result, shape, "the model's output")
+        def make(given: Conditions | None) -> _Model:
+            def rows(query: Query) -> list[Any]:
+                return [] if given is None else [given.rows(query.conditions, device)]
 
-        def product(x: Floats, query: Query, v: Floats) -> Floats:
-            assert pullback is not None
-            result = pullback(caller.give(x), query, caller.give(v))
-            return caller.take(result, sides, "the model's Jacobian product")
+            def output(x: Floats, query: Query) -> Floats:
+                result = caller.without_grad(predict, caller.give(x), query, *rows(query))
+                shape = (2 * sides[0], *sides[1:]) if learned_variance else sides
+                return caller.take(result, shape, "the model's output")
 
-        def build() -> _Model:
-            model = _arrays.engine(caller.dtype).callable_model(
-                output, options, product if pullback else None
+            def product(x: Floats, query: Query, v: Floats) -> Floats:
+                assert pullback is not None
+                result = pullback(caller.give(x), query, caller.give(v), *rows(query))
+                return caller.take(result, sides, "the model's Jacobian product")
+
+            if given is not None and not _takes(predict, 3):
+                raise Error("with conditions, the model's callable must take them: predict(x, level, rows)")
+            count = declared if given is None else given.count
+            options = ModelOptions(
+                sides, predicts, schedule, id, condition, integer_time, learned_variance, count
             )
+            engine = _arrays.engine(caller.dtype)
+            model = engine.callable_model(output, options, product if pullback else None)
             return model.chunked(most) if most else model
 
-        self._define(build, caller.dtype)
+        self._define(make, caller.dtype)
 
-    def _define(self, build: Callable[[], _Model], dtype: Precision, memory: _Memory | None = None) -> Model:
+    @staticmethod
+    def _of(native: _Model, dtype: Precision) -> Model:
+        def make(given: Conditions | None) -> _Model:
+            if given is not None:
+                raise Error("only a model that is made from a callable takes conditions")
+            return native
+
+        return Model.__new__(Model)._define(make, dtype)
+
+    def _define(
+        self, make: Callable[[Conditions | None], _Model], dtype: Precision, memory: _Memory | None = None
+    ) -> Model:
         # The native model is built for each run. If it were kept, the garbage collector could not see
         # through it to a callable that refers back to this model, and would never free the network.
-        held = memory or _arrays.engine(dtype).Memory()
-        self._build: Callable[[], _Model] = lambda: build().with_memory(held)
-        self._dtype = dtype
-        self._options = build().options
+        self._make, self._dtype = make, dtype
+        self._memory = memory or _arrays.engine(dtype).Memory()
+        self._options = make(None).options
         return self
 
+    def _build(self) -> _Model:
+        return self._make(None).with_memory(self._memory)
+
     def _derive(self, change: Callable[[_Model], _Model], memory: _Memory | None = None) -> Model:
-        return copy.copy(self)._define(lambda: change(self._build()), self.dtype, memory)
+        make = self._make
+        return copy.copy(self)._define(lambda given: change(make(given)), self.dtype, memory)
+
+    def _given(self, conditions: Any, count: int | None = None, first: int = 0) -> tuple[Model, int | None]:
+        """The model under these conditions, if there are any, and the number of samples that they are for."""
+        if conditions is None:
+            return self, count
+        given, make = Conditions(conditions, first), self._make
+        return copy.copy(self)._define(lambda _: make(given), self.dtype, self._memory), given.sample_count(
+            count
+        )
 
     @property
     def shape(self) -> Shape:
@@ -138,7 +165,10 @@ class Model:
         return self._derive(lambda model: model.clipped(limit, quantile))
 
     def classifier_free(self, unconditional: Model, scale: float, rescale: float = 0) -> Model:
-        """This conditional model under classifier-free guidance. A scale of 1 is no guidance."""
+        """This conditional model under classifier-free guidance. A scale of 1 is no guidance.
+
+        The unconditional model is not given the rows of a run's `conditions`.
+        """
         if unconditional.dtype != self.dtype:
             raise Error(f"the two models are {self.dtype} and {unconditional.dtype}")
         return self._derive(lambda model: model.classifier_free(unconditional._build(), scale, rescale))
@@ -160,6 +190,16 @@ def require_model(model: object) -> None:
         )
 
 
+def _takes(function: Callable[..., object], arguments: int) -> bool:
+    try:
+        inspect.signature(function).bind(*range(arguments))
+    except TypeError:
+        return False
+    except ValueError:  # It has no signature, as in an extension.
+        pass
+    return True
+
+
 class _Caller:
     """Converts between the extension's rows and the arrays or tensors of a user's callable."""
 
@@ -177,10 +217,10 @@ class _Caller:
     def take(self, result: ArrayLike, shape: Shape, what: str) -> Floats:
         return _arrays.rows_of_shape(_arrays.as_floats(result, what, self.dtype), shape, what)
 
-    def without_grad(self, predict: Callable[[Any, Query], ArrayLike], x: Any, query: Query) -> ArrayLike:
+    def without_grad(self, predict: Callable[..., ArrayLike], *arguments: Any) -> ArrayLike:
         if self.device is None:
-            return predict(x, query)
+            return predict(*arguments)
         import torch
 
         with torch.no_grad():
-            return predict(x, query)
+            return predict(*arguments)

@@ -1,12 +1,24 @@
-"""Reads the arguments `steps`, `solver` and `grid`, which several functions share."""
+"""Reads the arguments `steps`, `solver`, `grid`, `guide` and `noise`, which several functions share."""
 
+from . import _core
 from ._arrays import whole
-from ._core import DEFAULT_STEPS, Error, Grid, Sampler, Solver, default_grid, default_solver
+from ._core import DEFAULT_STEPS, Error, Gradient, Grid, Sampler, Solver, default_grid, default_solver
 from ._model import Model
 
 
 def as_solver(solver: Solver | str) -> Solver:
     return solver if isinstance(solver, Solver) else Solver(solver)
+
+
+def is_brownian(noise: str) -> bool:
+    if not isinstance(noise, str) or noise not in ("independent", "brownian"):
+        raise Error(f"noise must be 'independent' or 'brownian', got {noise!r}")
+    return noise == "brownian"
+
+
+def require_guide(guide: object) -> None:
+    if guide is not None and not isinstance(guide, Gradient):
+        raise TypeError(f"guide must be a chardiff.Gradient, got {type(guide).__name__}")
 
 
 def step_count(steps: int | None, grid: Grid | str | None, default: int = DEFAULT_STEPS) -> int:
@@ -26,8 +38,9 @@ def as_grid(model: Model, steps: int, grid: Grid | str) -> Grid:
 def make_sampler(
     model: Model, steps: int | None, solver: Solver | str | None, grid: Grid | str | None
 ) -> Sampler:
-    solver = default_solver() if solver is None else as_solver(solver)
-    steps = step_count(steps, grid)
+    usual = _core.posterior_solver() if model._observed else default_solver()
+    solver = usual if solver is None else as_solver(solver)
+    steps = step_count(steps, grid, _core.POSTERIOR_STEPS if model._observed else DEFAULT_STEPS)
     return Sampler(
         solver, default_grid(model._options, solver, steps) if grid is None else as_grid(model, steps, grid)
     )

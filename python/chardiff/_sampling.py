@@ -1,16 +1,16 @@
 """The library's sampling loop."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from . import _arrays
+from . import _arrays, _core
 from ._arrays import Floats
 from ._calibration import Calibration
 from ._core import Error, Gradient, Grid, Level, Sampler, Solver
 from ._model import Model, require_model
-from ._sampler import as_grid, as_solver, make_sampler, step_count
+from ._sampler import as_grid, as_solver, is_brownian, make_sampler, require_guide, step_count
 
 
 class Progress(NamedTuple):
@@ -43,21 +43,40 @@ def sample(
     start: ArrayLike | None = None,
     data: ArrayLike | None = None,
     observer: Callable[[Progress], object] | None = None,
+    conditions: Any = None,
+    noise: Literal["independent", "brownian"] = "independent",
+    tolerance: float | None = None,
 ) -> Floats:
     """Draws samples of shape (count, *model.shape), all in one batch.
 
     By default with 20 steps of unipc-2 on the quadratic grid, or with the calibration's solver and grid.
 
     Args:
-        count: May be left out if `start` or `data` is given.
+        count: May be left out if `start`, `data` or `conditions` is given.
         first: The index of the first sample. Runs over consecutive ranges give the samples of one large run.
         start: Unit normal noise to start from, in place of the seed's.
         data: Clean data to start from, which is noised to the grid's first level. See `Grid.tail`.
         observer: Called after each step. If it returns False, the run stops and gives the state that it
             has reached.
+        conditions: Labels, observations or prompts, with a row for each sample or one for all: an array, a
+            tensor, a list, or a dict of those. The model is called as `predict(x, level, rows)`.
+        noise: With "brownian", a seed gives about the same sample at any number of stochastic steps.
+        tolerance: For `solver="adaptive"`, which chooses its own steps: the error that one may add to a
+            sample, as a share of its size. By default 0.001.
     """
-    sampler = _sampler(model, steps, solver, grid, calibration, guide)
-    if count is None and start is None and data is None:
+    sampler: Sampler | float
+    if isinstance(solver, str) and solver == "adaptive":
+        require_model(model)
+        if not (steps is None and grid is None and calibration is None):
+            raise Error(
+                "the adaptive solver chooses its own steps, so it takes no steps, grid or calibration"
+            )
+        sampler = _core.DEFAULT_TOLERANCE if tolerance is None else float(tolerance)
+    elif tolerance is not None:
+        raise Error("tolerance needs solver='adaptive'")
+    else:
+        sampler = _sampler(model, steps, solver, grid, calibration, guide)
+    if count is None and start is None and data is None and conditions is None:
         raise Error("count is required, unless start or data is given")
 
     def given(rows: ArrayLike | None, what: str) -> Floats | None:
@@ -70,18 +89,23 @@ def sample(
         assert observer is not None
         return observer(Progress(step, level, model._shaped(x), model._shaped(clean))) is not False
 
+    first, start, data = _arrays.whole(first, "first"), given(start, "start"), given(data, "data")
+    count = None if count is None else _arrays.whole(count, "count", 1)
+    held = next((len(rows) for rows in (start, data) if rows is not None), None)
+    model, count = model._given(conditions, count or held, first)
     samples, _ = _arrays.engine(model.dtype).run(
         model._build(),
         sampler,
         None if calibration is None else calibration._as(model.dtype),
         guide,
-        0 if count is None else _arrays.whole(count, "count", 1),
+        count or 0,
         _arrays.whole_seed(seed),
-        _arrays.whole(first, "first"),
-        given(start, "start"),
-        given(data, "data"),
+        first,
+        start,
+        data,
         None if observer is None else observe,
         False,
+        is_brownian(noise),
     )
     return model._shaped(samples)
 
@@ -102,7 +126,7 @@ def drift(
     maps = None if calibration is None else calibration._as(model.dtype)
     count, seed = _arrays.whole(count, "count", 2), _arrays.whole_seed(seed)
     run = _arrays.engine(model.dtype).run
-    _, drifts = run(model._build(), sampler, maps, guide, count, seed, 0, None, None, None, True)
+    _, drifts = run(model._build(), sampler, maps, guide, count, seed, 0, None, None, None, True, False)
     return [Drift(*entry) for entry in drifts]
 
 
@@ -131,8 +155,7 @@ def _sampler(
     guide: Gradient | None,
 ) -> Sampler:
     require_model(model)
-    if guide is not None and not isinstance(guide, Gradient):
-        raise TypeError(f"guide must be a chardiff.Gradient, got {type(guide).__name__}")
+    require_guide(guide)
     if calibration is None:
         return make_sampler(model, steps, solver, grid)
     if not isinstance(calibration, Calibration):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from . import _arrays, _core
+from . import _arrays, _core, _data
 from ._arrays import FLOAT32, FilePath, Precision, Shape
-from ._stored import Reporter, Stored
+from ._progress import Reporter, reporting
+from ._stored import Stored
 
 if TYPE_CHECKING:
     from ._core import _Sketch
@@ -35,19 +37,32 @@ class Sketch(Stored["_Sketch"]):
 
 
 def sketch(
-    data: ArrayLike | FilePath, *, condition: str = "", seed: int = 0, progress: Reporter | None = None
+    data: ArrayLike | FilePath | Iterable[Any],
+    *,
+    condition: str = "",
+    seed: int = 0,
+    limit: int | None = None,
+    progress: Reporter | bool | None = None,
 ) -> Sketch:
     """Sketches samples of shape (N, d) or (N, C, H, W), on the scale on which the model generates them.
 
+    uint8 is taken for pixels, and mapped to [-1, 1]. Images of shape (N, H, W, C) get their channels first.
+
     Args:
-        data: An array; a list of samples, of batches or of PIL images; or the path of a .npy file, which is
-            then read in parts and in float32. uint8 is taken for pixels, and mapped to [-1, 1].
+        data: An array; a list of samples, of batches or of PIL images; a Dataset, a DataLoader or any
+            iterable of batches, with or without labels; or the path of a folder of images or of a .npy, .npz
+            or .safetensors file. A path is read in parts and in float32, and the rest is held in memory.
         condition: What the data is conditioned on, in the words of the model's `condition`.
-        progress: Told each stage and the share of it that is done.
+        limit: Take only the first this many samples.
+        progress: By default a bar is shown on a terminal and in a notebook. False shows none, and a callable
+            is told each stage and the share of it that is done.
     """
     seed = _arrays.whole_seed(seed)
-    if isinstance(data, str | os.PathLike):
-        return Sketch(_core.float32.sketch_file(data, condition, seed, progress), FLOAT32)
-    x = _arrays.as_samples(data, "the data")
-    rows, shape = _arrays.rows(x, "the data"), _core.channels_first(x.shape[1:])
-    return Sketch(_arrays.engine(x.dtype).sketch_array(rows, shape, condition, seed, progress), x.dtype)
+    limit = None if limit is None else _arrays.whole(limit, "limit", 1)
+    with reporting(progress) as reporter:
+        if isinstance(data, str | os.PathLike) and limit is None:
+            return Sketch(_core.float32.sketch_file(data, condition, seed, reporter), FLOAT32)
+        x = _data.channels_first(_data.gathered(data, "the data", limit))
+        rows = _arrays.rows(x, "the data")
+        native = _arrays.engine(x.dtype).sketch_array(rows, x.shape[1:], condition, seed, reporter)
+    return Sketch(native, x.dtype)

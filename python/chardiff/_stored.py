@@ -6,14 +6,12 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ._arrays import FilePath, Precision, precision
-
-Reporter: TypeAlias = Callable[[str, float], object]
 
 
 class Savable(Protocol):

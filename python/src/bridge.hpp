@@ -9,6 +9,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include <memory>
@@ -17,6 +18,7 @@
 #include <utility>
 
 #include "chardiff/model/model.hpp"
+#include "chardiff/sketch/source.hpp"
 
 // How arrays, callables and signals cross between Python and the library. The Python package has already
 // made every array a contiguous matrix of the right type.
@@ -35,6 +37,15 @@ auto released(const Work& work) {
 inline void check_signals() {
   const nb::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+/// Calls `progress`, which must outlive the job, and lets Ctrl-C through.
+inline Reporter reporter(const nb::object& progress) {
+  return [&progress](std::string_view stage, double share) {
+    check_signals();
+    const nb::gil_scoped_acquire gil;
+    if (!progress.is_none()) progress(std::string(stage), share);
+  };
 }
 
 /// A Python callable that may be copied and destroyed without the GIL.
@@ -97,6 +108,7 @@ struct KeptQuery : Level {
   }
 };
 
+inline Shape as_shape(const std::vector<Index>& sides) { return {sides.begin(), sides.end()}; }
 inline std::vector<Index> sides(const Shape& shape) { return {shape.begin(), shape.end()}; }
 
 /// Each adds everything that depends on the scalar type. They are compiled apart, because each takes long.

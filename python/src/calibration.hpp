@@ -3,18 +3,11 @@
 #include "bridge.hpp"
 #include "chardiff/calibrate/calibrate.hpp"
 #include "chardiff/io/calibration.hpp"
+#include "chardiff/io/data.hpp"
+#include "chardiff/io/report.hpp"
 #include "chardiff/io/sketch.hpp"
 
 namespace chardiff::python {
-
-/// Calls `progress`, which must outlive the job, and lets Ctrl-C through.
-inline Reporter reporter(const nb::object& progress) {
-  return [&progress](std::string_view stage, double share) {
-    check_signals();
-    const nb::gil_scoped_acquire gil;
-    if (!progress.is_none()) progress(std::string(stage), share);
-  };
-}
 
 template <class Scalar>
 Sketch<Scalar> sketch_of(const Source<Scalar>& source, const std::string& condition, std::uint64_t seed,
@@ -41,14 +34,14 @@ void bind_sketch(nb::module_& module) {
       "sketch_array",
       [](const Array<const Scalar>& data, const std::vector<Index>& shape, const std::string& condition,
          std::uint64_t seed, const nb::object& progress) {
-        return sketch_of(Source<Scalar>::of(view(data), Shape(shape.begin(), shape.end())), condition, seed,
+        return sketch_of(Source<Scalar>::of(view(data), as_shape(shape)), condition, seed,
                          progress);
       },
       any, any, any, any, or_none);
   module.def(
       "sketch_file",
       [](const io::Path& path, const std::string& condition, std::uint64_t seed, const nb::object& progress) {
-        return sketch_of(io::npy_source<Scalar>(path), condition, seed, progress);
+        return sketch_of(io::data_source<Scalar>(path), condition, seed, progress);
       },
       any, any, any, or_none);
 }
@@ -59,7 +52,7 @@ using Asked = std::tuple<int, std::optional<Solver>, std::optional<Grid>, bool>;
 template <class Scalar>
 std::vector<Calibration<Scalar>> fit(const Model<Scalar>& model, const Sketch<Scalar>* sketch,
                                      const std::vector<Asked>& asked, Index count, Index batch,
-                                     std::uint64_t seed, bool validate, bool start, bool refine, bool replace,
+                                     std::uint64_t seed, bool validate, bool start, bool refine, bool replace, bool chart,
                                      const nb::object& progress) {
   std::vector<Request> requests;
   for (const Asked& each : asked) {
@@ -67,7 +60,7 @@ std::vector<Calibration<Scalar>> fit(const Model<Scalar>& model, const Sketch<Sc
     std::tie(request.steps, request.solver, request.grid, request.part_way) = each;
   }
   const CalibrateOptions options{count, batch, seed,   validate, reporter(progress),
-                                 {},    start, refine, replace};
+                                 {},    start, refine, replace, chart};
   return released([&] { return detail::run_calibrations(model, std::move(requests), sketch, options); });
 }
 
@@ -99,6 +92,11 @@ void bind_calibration(nb::module_& module) {
             self.require_model(model, sample);
           },
           unlocked)
+      .def("report_png",
+           [](const Self& self) {
+             const std::string png = io::draw_report(self).png();
+             return nb::bytes(png.data(), png.size());
+           })
       .def("require_sampler", &Self::require_sampler)
       .def(
           "start",
@@ -122,7 +120,7 @@ void bind_calibration(nb::module_& module) {
     const FittedTable& table = *solver.table();
     return Self{{{table.bands->layout().volume.dimension()}}, {solver, {Schedule::ve(), table.levels}}};
   });
-  module.def("calibrate", &fit<Scalar>, any, or_none, any, any, any, any, any, any, any, any, or_none);
+  module.def("calibrate", &fit<Scalar>, any, or_none, any, any, any, any, any, any, any, any, any, or_none);
 }
 
 }  // namespace chardiff::python

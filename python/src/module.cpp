@@ -4,11 +4,14 @@
 
 #include "bridge.hpp"
 #include "chardiff/calibrate/calibration.hpp"
+#include "chardiff/condition/posterior.hpp"
 #include "chardiff/condition/values.hpp"
 #include "chardiff/core/samples.hpp"
 #include "chardiff/guide/gradient.hpp"
+#include "chardiff/io/data.hpp"
 #include "chardiff/io/diffusers.hpp"
 #include "chardiff/io/mixture.hpp"
+#include "chardiff/ode/adaptive.hpp"
 #include "chardiff/solver/defaults.hpp"
 #include "state.hpp"
 #include "table.hpp"
@@ -137,6 +140,9 @@ void bind_methods(nb::module_& module) {
 
   module.def("default_solver", &default_solver);
   module.def("default_grid", &default_grid);
+  module.def("posterior_solver", &posterior_solver);
+  module.attr("POSTERIOR_STEPS") = posterior_steps;
+  module.attr("DEFAULT_TOLERANCE") = Adaptive{}.tolerance;
   module.attr("DEFAULT_STEPS") = GridOptions{}.steps;
 
   bind_names(module, "Form", form_names());
@@ -149,7 +155,8 @@ void bind_methods(nb::module_& module) {
             new (self) Gradient{form_names().parse(form), strength, frequencies};
           },
           "form"_a = form_names().name(Gradient{}.form), nb::kw_only(), "strength"_a = nb::none(),
-          "frequencies"_a = Gradient{}.frequencies);
+          "frequencies"_a = Gradient{}.frequencies)
+      .def_prop_ro("form", [](const Gradient& gradient) { return form_names().name(gradient.form); });
 }
 
 void bind_model_options(nb::module_& module) {
@@ -158,7 +165,7 @@ void bind_model_options(nb::module_& module) {
            [](ModelOptions* self, const std::vector<Index>& shape, std::string_view predicts,
               const Schedule& schedule, const std::string& id, const std::string& condition,
               bool integer_time, bool learned_variance, Index conditions) {
-             new (self) ModelOptions{Shape(shape.begin(), shape.end()),
+             new (self) ModelOptions{as_shape(shape),
                                      prediction_names().parse(predicts),
                                      schedule,
                                      id,
@@ -206,13 +213,17 @@ void bind_model_options(nb::module_& module) {
 
 void bind_rules(nb::module_& module) {
   using Sides = std::vector<Index>;
-  const auto shape = [](const Sides& sides) { return Shape(sides.begin(), sides.end()); };
   module.def("scale_pixels", [](const Array<float>& x) { scale_pixels(view(x)); });
-  module.def("channels_first", [=](const Sides& given) { return sides(channels_first(shape(given))); });
+  module.def("looks_channels_last", [](const Sides& given) { return looks_channels_last(as_shape(given)); });
+  module.def("read_data", [](const io::Path& path, Index limit) {
+    const Source<float> source = released([&] { return io::data_source<float>(path); });
+    const Index count = limit > 0 ? std::min(limit, source.count) : source.count;
+    return std::pair(to_numpy(released([&] { return source.read(0, count); })), sides(source.shape));
+  });
   module.def("admits",
-             [=](const Sides& expected, const Sides& found) { return shape(expected).admits(shape(found)); });
-  module.def("likely_cause", [=](const Sides& found, const Sides& expected) {
-    return likely_cause(shape(found), shape(expected));
+             [](const Sides& expected, const Sides& found) { return as_shape(expected).admits(as_shape(found)); });
+  module.def("likely_cause", [](const Sides& found, const Sides& expected) {
+    return likely_cause(as_shape(found), as_shape(expected));
   });
   module.def("conversion", [](std::string_view predicts, const Level& level) {
     const auto [state, output] = conversion(prediction_names().parse(predicts), level);

@@ -27,3 +27,27 @@ def test_a_trained_unet_gains(root):
     )
     assert (example["fitted"] - example["long"]).std() < 0.5 * (example["plain"][:64] - example["long"]).std()
     assert calibrated < 0.5 * plain
+
+
+def test_a_policy_in_three_calls_beats_ten_of_euler(root):
+    errors = runpy.run_path(root / "examples/python/policy.py")["errors"]
+    assert errors["fitted, 3 calls"] < errors["Euler, 10 calls"]
+
+
+def test_the_probability_flow_example(root):
+    example = runpy.run_path(root / "examples/python/probability_flow.py")
+    assert example["likelihood_error"] < 0.05
+    assert example["default_error"] < 0.02
+    assert example["correlation"] > 0.9
+
+
+def test_inpainting_a_real_image(root):
+    example = runpy.run_path(root / "examples/python/inpaint.py")
+    assert example["after"] < 0.6 * example["before"]
+
+
+def test_every_form_of_the_data_is_sketched(root):
+    example = runpy.run_path(root / "examples/python/data.py")
+    assert {sketch.shape for sketch in example["sketches"]} == {(3, 8, 8)}
+    report = example["calibration"].validation
+    assert report.after.sliced_w2 <= report.before.sliced_w2

@@ -82,6 +82,23 @@ refused "another solver" sample --model "$plane" --calibration fitted --solver d
 check grep -q '"candidates":{"unipc-2, the default":{"sliced_w2":.*"fitted solver":{[^}]*"outcome":"kept' < <(
   chardiff calibrate --model "$plane" --steps 4 --count 64 --out fitted --json)
 
+# The report is a picture, and a bad name for it costs no calibration.
+ok calibrate --model "$plane" --steps 4 --count 64 --out fitted --report report.png
+check [ "$(head -c 4 report.png | tail -c 3)" = PNG ]
+refused "must end in .png" calibrate --model "$plane" --out fitted --report report.txt
+refused "are one file" calibrate --model "$plane" --out report.png --report ./report.png
+
+# The adaptive solver ends where a long run does, and Brownian noise where a longer one does.
+ok sample --model "$plane" --count 64 --solver adaptive --tolerance 1e-5 --out adaptive.npy
+ok sample --model "$plane" --count 64 --solver unipc-3 --grid log-snr --steps 500 --out long.npy
+check close 1e-3 adaptive.npy long.npy
+refused "chooses its own steps" sample --model "$plane" --count 1 --solver adaptive --steps 5 --out none.npy
+refused "needs --solver adaptive" sample --model "$plane" --count 1 --tolerance 0.1 --out none.npy
+for steps in 300 900; do
+  ok sample --model "$plane" --count 256 --solver ddpm --noise brownian --steps $steps --out $steps.npy
+done
+check close 0.2 300.npy 900.npy
+
 # A calibration that is cut short leaves its long runs for the next try, which clears them.
 slow=(calibrate --model "$root/examples/models/d32.json" --steps 3 --count 16384)
 ok "${slow[@]}" --out whole

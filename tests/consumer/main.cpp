@@ -1,5 +1,5 @@
 #include <chardiff/core/noise.hpp>
-#include <chardiff/io/json.hpp>
+#include <chardiff/io/bytes/json.hpp>
 #include <chardiff/metric/density.hpp>
 #include <cmath>
 

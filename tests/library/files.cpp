@@ -1,6 +1,6 @@
 #include <iterator>
 
-#include "chardiff/io/safetensors.hpp"
+#include "chardiff/io/bytes/safetensors.hpp"
 #include "fuzz/readers.hpp"
 #include "support/check.hpp"
 

@@ -1,6 +1,6 @@
-#include "chardiff/io/json.hpp"
+#include "chardiff/io/bytes/json.hpp"
 
-#include "chardiff/io/json_writer.hpp"
+#include "chardiff/io/bytes/json_writer.hpp"
 #include "support/check.hpp"
 
 namespace json_tests {

@@ -24,9 +24,19 @@ Calibration<Scalar> best_candidate(References<Scalar>& references, Proposer<Scal
     contest.enter_baseline(1);
   }
   Calibration<Scalar> calibration = contest.result();
+  Validation& report = calibration.validation;
   if (!references.sketch && proposer.search() && proposer.is_whole()) {
     const auto [kept, plain] = contest.marks();
-    calibration.validation.worth = proposer.search()->calls_to_reach(kept.distance, plain.distance);
+    report.worth = proposer.search()->calls_to_reach(kept.distance, plain.distance, report.trends[0].points);
+    if (report.trends[0].points.size() > 1) report.trends[0].name = "the best plain sampler at each count";
+  } else if (references.options.chart && proposer.is_whole()) {
+    const int steps = calibration.sampler.grid.steps();
+    auto trend = std::ranges::find_if(report.trends, [](const Trend& each) { return each.name.ends_with("default"); });
+    if (trend == report.trends.end()) trend = report.trends.insert(trend, {"the default sampler", {}});
+    for (const int factor : {2, 4}) {
+      const Candidate<Scalar> longer = proposer.candidate(default_sampler(calibration.model, factor * steps), "");
+      trend->points.push_back(chart_point(longer, judge.mark(longer, judge.run(longer))));
+    }
   }
   return calibration;
 }

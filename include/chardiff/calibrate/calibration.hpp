@@ -122,9 +122,12 @@ struct Calibration {
   [[nodiscard]] GuideMaker<Scalar> guide() const {
     return [this](const Setting<Scalar>& setting) {
       require_model(setting.model.options());
-      return std::make_unique<Replay>(*this);
+      return replay();
     };
   }
+
+  /// The same for a GuidedStepper, with no check of the model. Begin with `start_state`.
+  [[nodiscard]] std::unique_ptr<Guide<Scalar>> replay() const { return std::make_unique<Replay>(*this); }
 
  private:
   struct Replay : Guide<Scalar> {

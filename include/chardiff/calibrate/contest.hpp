@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -10,6 +11,13 @@
 #include "chardiff/calibrate/judge.hpp"
 
 namespace chardiff::detail {
+
+/// A candidate's model calls and its error, for a Trend.
+template <class Scalar>
+std::array<double, 2> chart_point(const Candidate<Scalar>& candidate, const Score& score) {
+  return {static_cast<double>(Plan(candidate.calibration.sampler, Prediction::clean).calls().size()),
+          score.error > 0 ? score.error : score.sliced_w2};
+}
 
 /// The last stage of calibration: keeps the best candidate that is no worse than any baseline, and the
 /// reasons.
@@ -62,6 +70,7 @@ class Contest {
     for (const Entry& entry : entries_)
       calibration.validation.candidates.push_back(
           {entry.candidate.name(), entry.marks, outcome(entry, best), entry.marks.width});
+    add_figures(calibration.validation, best, plain);
     return calibration;
   }
 
@@ -76,6 +85,19 @@ class Contest {
                          [](const std::string& each) { return each.empty(); });
     }
   };
+
+  /// The best plain sampler's trend comes first.
+  void add_figures(Validation& report, const Entry& best, const Entry& plain) const {
+    if (const std::optional<Preview> truth = judge_.long_runs()) report.previews.push_back(*truth);
+    report.previews.push_back(best.marks.preview);
+    report.previews.back().name = "calibrated: " + best.candidate.name();
+    for (const Entry& entry : entries_) {
+      if (!entry.candidate.plain()) continue;
+      report.trends.insert(&entry == &plain ? report.trends.begin() : report.trends.end(),
+                           {entry.candidate.name(), {chart_point(entry.candidate, entry.marks)}});
+      if (&entry != &best) report.previews.push_back(entry.marks.preview);
+    }
+  }
 
   void admit(const Candidate<Scalar>& candidate, const Batch<Scalar>& ended) {
     // One whose maps came to nothing may have been judged already.

@@ -23,6 +23,7 @@ struct Marks : Score {
   double width = 0;   ///< See Judged.
   double rank = 0;    ///< The other measures in one, to choose among candidates that do no harm.
   Index count = 0;
+  Preview preview{};
 };
 
 /// The third stage of calibration: runs each candidate on the same fresh noise, and measures its samples both
@@ -59,12 +60,19 @@ class Judge {
     const Batch<Scalar> x = finished(ended, grid);
     Marks marks = references_.sketch ? against_sketch(x, candidate.uses_sketch())
                                      : against_long_runs(ended, grid.levels.back());
+    marks.preview = Preview::of<Scalar>(candidate.name(), model_.options().shape, x);
     const double typical = add_strays(marks, x);
     // Against long runs, the pairs' loss already sees all that these do.
     if (!references_.sketch) return marks;
     marks.rank += std::pow(marks.off_share / tuning::rare, 2);
     marks.width = typical;
     return marks;
+  }
+
+  /// The samples that every candidate aims at, if each has its own.
+  [[nodiscard]] std::optional<Preview> long_runs() const {
+    if (references_.sketch) return std::nullopt;
+    return Preview::of<Scalar>("the long run", model_.options().shape, references_.study().long_runs.samples(runs_));
   }
 
   /// Counts strays among more samples, if there were too few to tell a rare fault from chance.
@@ -164,10 +172,10 @@ class Judge {
     Marks marks{{study.grain(x, end, runs_), sliced_wasserstein(x, targets, Profile<Scalar>::directions)}};
     const double share = 1 / static_cast<double>(gaps.size());
     for (const Gap& gap : gaps) {
-      marks.error += share * std::sqrt(gap.square);
       marks.astray += gap.square > tuning::astray * tuning::astray ? share : 0;
       marks.chf_chance += share * share * gap.texture;
     }
+    marks.error = mean_error(gaps);
     marks.chf_chance += 1e-12;
     marks.rank = marks.distance = mean_loss(gaps);
     return marks;

@@ -45,6 +45,9 @@ struct CalibrateOptions {
   /// Whether another solver may replace the one that was named, if that does worse even with maps. Turn it
   /// off for a loop that runs a solver of your own.
   bool replace = true;
+  /// Whether a plain sampler is also judged at two and four times the steps, for the report's chart. Against
+  /// long runs that is done anyway, as far as `worth` needs.
+  bool chart = false;
 
   static constexpr Index min_long_runs = 8;
 

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <iomanip>
 #include <ostream>
 #include <string>
 #include <vector>
 
+#include "chardiff/calibrate/preview.hpp"
 #include "chardiff/core/names.hpp"
 
 // What a calibration says of itself.
@@ -48,6 +50,13 @@ struct Judged {
   double width = 0;
 };
 
+/// A plain sampler's error at one or more numbers of model calls: against long runs a Score's `error`, and
+/// otherwise its `sliced_w2`.
+struct Trend {
+  std::string name;
+  std::vector<std::array<double, 2>> points;  ///< The calls, and the error.
+};
+
 struct Validation {
   Verdict kept = Verdict::unchecked;
   Score before{};       ///< The best plain sampler.
@@ -56,6 +65,9 @@ struct Validation {
   std::string plain{};  ///< The name of the best plain sampler.
   double worth = 0;     ///< Against long runs: the model calls that a plain sampler needs to do as well.
   std::vector<Judged> candidates{};
+  /// What `io::draw_report` shows. A file keeps neither.
+  std::vector<Trend> trends{};
+  std::vector<Preview> previews{};
 
   /// Writes the candidates as a table, with why each won or lost.
   friend std::ostream& operator<<(std::ostream& stream, const Validation& report) {

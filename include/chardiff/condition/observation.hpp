@@ -4,11 +4,23 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <type_traits>
 
 #include "chardiff/condition/operators.hpp"
 #include "chardiff/core/noise.hpp"
 
 namespace chardiff {
+
+/// An observation as people keep it, turned into rows of measurements. One may come without a batch axis, and
+/// a mask's as the whole damaged sample.
+template <class Scalar, LinearOperator<Scalar> Operator>
+Batch<Scalar> as_measurements(const Operator& map, Batch<Scalar> y) {
+  constexpr bool masks = std::is_same_v<Operator, Mask<Scalar>>;
+  const Index dimension = map.shape().dimension();
+  const bool flat = y.cols() == 1 || !std::is_same_v<Operator, Dense<Scalar>>;
+  if (flat && (y.size() == map.measurements() || (masks && y.size() == dimension))) y.resize(1, y.size());
+  return masks && y.cols() == dimension ? map.apply(y) : y;
+}
 
 /// y = A x + noise. It holds copies of the operator and of y, which its own copies share.
 template <class Scalar>

@@ -14,9 +14,14 @@ void scale_pixels(View<Scalar> x) {
   x = x.array() / Scalar(127.5) - 1;
 }
 
+/// Whether a sample looks like (H, W, C): two long sides, then up to four channels.
+inline bool looks_channels_last(const Shape& shape) {
+  return shape.size() == 3 && std::min(shape[0], shape[1]) > 4 && shape[2] <= 4;
+}
+
 /// The shape as (C, H, W). One that looks like (H, W, C) is refused, unless C is 1 and so the order is moot.
 inline Shape channels_first(const Shape& shape) {
-  if (shape.size() != 3 || std::min(shape[0], shape[1]) <= 4 || shape[2] > 4) return shape;
+  if (!looks_channels_last(shape)) return shape;
   require(shape[2] == 1, "the shape ", shape,
           " looks channels-last; give images as (N, C, H, W), with array.transpose(0, 3, 1, 2)");
   return {1, shape[0], shape[1]};
@@ -36,4 +41,16 @@ inline std::string likely_cause(const Shape& found, const Shape& expected) {
                                                            : "";
 }
 
+namespace detail {
+
+/// Copies one image from (H, W, C) to its `shape`, (C, H, W).
+template <class From, class To>
+void copy_channels_first(const From* from, const Shape& shape, To* to) {
+  const Index pixels = shape[1] * shape[2];
+  for (Index channel = 0; channel < shape[0]; ++channel) {
+    for (Index k = 0; k < pixels; ++k) to[channel * pixels + k] = from[k * shape[0] + channel];
+  }
+}
+
+}  // namespace detail
 }  // namespace chardiff

@@ -34,12 +34,16 @@ inline Index spread_pick(Index k, Index picks, Index count) {
                                     static_cast<double>(length));
 }
 
+}  // namespace chardiff::detail
+
+namespace chardiff {
+
 /// At most `most` evenly spread rows.
 template <class Scalar>
 Batch<Scalar> thinned(ConstView<Scalar> x, Index most) {
   std::vector<Index> rows(std::min(most, x.rows()));
-  for (Index k = 0; k < std::ssize(rows); ++k) rows[k] = spread_pick(k, std::ssize(rows), x.rows());
-  return gather(x, rows);
+  for (Index k = 0; k < std::ssize(rows); ++k) rows[k] = detail::spread_pick(k, std::ssize(rows), x.rows());
+  return detail::gather(x, rows);
 }
 
-}  // namespace chardiff::detail
+}  // namespace chardiff

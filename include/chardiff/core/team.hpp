@@ -42,6 +42,8 @@ inline std::span<double> values_of(Batch<double>& matrix) {
   return {matrix.data(), static_cast<std::size_t>(matrix.size())};
 }
 
+}  // namespace detail
+
 /// Gives every rank every row, where each has filled in its own and left the others zero.
 template <class Scalar>
 void share_rows(View<Scalar> all, const Team& team) {
@@ -53,5 +55,4 @@ void share_rows(View<Scalar> all, const Team& team) {
   }
 }
 
-}  // namespace detail
 }  // namespace chardiff

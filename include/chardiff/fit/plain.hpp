@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 #include <string>
@@ -72,8 +73,9 @@ class PlainSearch {
   }
 
   /// How many plain calls reach this loss on the held-out runs, given what the best sampler has there. It is
-  /// interpolated from runs of two and four times the steps, and goes no further.
-  [[nodiscard]] double calls_to_reach(double wanted, double loss) const {
+  /// interpolated from runs of two and four times the steps, and goes no further. Their calls and errors are
+  /// added to `errors`.
+  double calls_to_reach(double wanted, double loss, std::vector<std::array<double, 2>>& errors) const {
     int steps = steps_;
     for (; loss > wanted && steps < 4 * steps_ && 2 * steps < study_.long_runs.steps(); steps *= 2) {
       // What leads at few steps often does not at more, where these two do.
@@ -87,7 +89,9 @@ class PlainSearch {
             study_.loss(sampler(recipe, 2 * steps), runs_.head(divide_up(runs_.count * steps_, 2 * steps)));
         leader = better(leader, recipe);
       }
-      const double more = study_.loss(sampler(leader, 2 * steps), study_.held_out);
+      const std::vector<Gap> gaps = study_.gaps(sampler(leader, 2 * steps), study_.held_out);
+      errors.push_back({2.0 * steps, mean_error(gaps)});
+      const double more = mean_loss(gaps);
       if (more <= wanted) return steps * std::pow(2, std::log(loss / wanted) / std::log(loss / more));
       loss = more;
     }

@@ -25,6 +25,13 @@ inline double mean_loss(const std::vector<Gap>& gaps) {
   return total / static_cast<double>(gaps.size());
 }
 
+/// A typical run's distance from its long run, over the data's spread.
+inline double mean_error(const std::vector<Gap>& gaps) {
+  double total = 0;
+  for (const Gap& gap : gaps) total += std::sqrt(gap.square);
+  return total / static_cast<double>(gaps.size());
+}
+
 /// What every stage of a fit works from: the model, its long runs, and what those say about its data.
 template <class Scalar>
 class Study {
@@ -105,9 +112,11 @@ class Study {
     return sample(model, sampler, {.first = runs.first, .start = starts(sampler.grid, runs)}).samples;
   }
 
-  [[nodiscard]] double loss(const Sampler& sampler, Runs runs) const {
-    return mean_loss(gaps(run(sampler, runs), sampler.grid.levels.back(), runs));
+  [[nodiscard]] std::vector<Gap> gaps(const Sampler& sampler, Runs runs) const {
+    return gaps(run(sampler, runs), sampler.grid.levels.back(), runs);
   }
+
+  [[nodiscard]] double loss(const Sampler& sampler, Runs runs) const { return mean_loss(gaps(sampler, runs)); }
 
  private:
   std::uint64_t seed_;

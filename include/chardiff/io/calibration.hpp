@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "chardiff/calibrate/calibration.hpp"
-#include "chardiff/io/fitted.hpp"
+#include "chardiff/io/formats/fitted.hpp"
 #include "chardiff/solver/catalogue.hpp"
 
 namespace chardiff::io {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "chardiff/io/diffusers_grid.hpp"
+#include "chardiff/io/diffusers/grid.hpp"
 #include "chardiff/model/wrappers.hpp"
 #include "chardiff/solver/catalogue.hpp"
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "chardiff/io/json.hpp"
+#include "chardiff/io/bytes/json.hpp"
 #include "chardiff/model/mixture.hpp"
 
 namespace chardiff::io {

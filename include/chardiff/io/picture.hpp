@@ -11,7 +11,7 @@
 
 #include "chardiff/core/finite.hpp"
 #include "chardiff/core/layout.hpp"
-#include "chardiff/io/file.hpp"
+#include "chardiff/io/bytes/file.hpp"
 
 namespace chardiff::io {
 
@@ -32,24 +32,10 @@ class Picture {
   Colour& at(Index x, Index y) { return pixels_[y * width_ + x]; }
 
   /// Pictures from left to right, with a gap between them.
-  static Picture row(const std::vector<Picture>& panels) {
-    constexpr Index gap = 12;
-    Index width = -gap;
-    Index height = 0;
-    for (const Picture& panel : panels) {
-      width += panel.width_ + gap;
-      height = std::max(height, panel.height_);
-    }
-    Picture all(width, height);
-    Index left = 0;
-    for (const Picture& panel : panels) {
-      for (Index y = 0; y < panel.height_; ++y) {
-        std::copy_n(&panel.pixels_[y * panel.width_], panel.width_, &all.at(left, y));
-      }
-      left += panel.width_ + gap;
-    }
-    return all;
-  }
+  static Picture row(const std::vector<Picture>& panels, Index gap = 12) { return joined(panels, gap, true); }
+
+  /// The same from top to bottom.
+  static Picture column(const std::vector<Picture>& panels, Index gap = 12) { return joined(panels, gap, false); }
 
   /// The bytes of a PNG file.
   [[nodiscard]] std::string png() const {
@@ -73,6 +59,23 @@ class Picture {
   }
 
  private:
+  static Picture joined(const std::vector<Picture>& panels, Index gap, bool across) {
+    Index length = -gap;
+    Index breadth = 0;
+    for (const Picture& panel : panels) {
+      length += (across ? panel.width_ : panel.height_) + gap;
+      breadth = std::max(breadth, across ? panel.height_ : panel.width_);
+    }
+    Picture all(across ? length : breadth, across ? breadth : length);
+    Index from = 0;
+    for (const Picture& panel : panels) {
+      for (Index y = 0; y < panel.height_; ++y)
+        std::copy_n(&panel.pixels_[y * panel.width_], panel.width_, across ? &all.at(from, y) : &all.at(0, from + y));
+      from += (across ? panel.width_ : panel.height_) + gap;
+    }
+    return all;
+  }
+
   Index width_;
   Index height_;
   std::vector<Colour> pixels_;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "chardiff/io/npy.hpp"
-#include "chardiff/io/records.hpp"
+#include "chardiff/io/formats/records.hpp"
 #include "chardiff/sketch/sketch.hpp"
 
 namespace chardiff::io {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "chardiff/core/parallel.hpp"
-#include "chardiff/io/file.hpp"
+#include "chardiff/io/bytes/file.hpp"
 
 namespace chardiff::onnx::detail {
 

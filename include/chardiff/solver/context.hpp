@@ -10,6 +10,7 @@
 #include "chardiff/band/table.hpp"
 #include "chardiff/model/prediction.hpp"
 #include "chardiff/schedule/schedule.hpp"
+#include "chardiff/solver/brownian.hpp"
 #include "chardiff/solver/sum.hpp"
 
 namespace chardiff {
@@ -49,6 +50,7 @@ struct Pass {
   int step = 0;
   std::optional<Level> call{};
   int draw = 0;  // Counted from 1; 0 if there is none.
+  BrownianStretch stretch{};  // What that draw stands for.
   std::optional<LearnedNoise> learned{};
   std::vector<Assignment> assignments{};
   std::optional<TableMove> table_move{};  // Follows the assignments.
@@ -167,8 +169,12 @@ class Context {
 
   detail::Pass& pass() { return passes_.empty() || passes_.back().ends_step ? open_pass() : passes_.back(); }
 
-  void end_step() {
+  void end_step(const Move& move) {
     pass().ends_step = true;
+    const int earlier = std::exchange(earlier_draws_, draws_);
+    for (auto each = passes_.rbegin(); each != passes_.rend() && each->step == step_; ++each) {
+      if (each->draw > 0) each->stretch = {move, each->draw - earlier - 1, draws_ - earlier};
+    }
     ++step_;
   }
 
@@ -203,6 +209,7 @@ class Context {
   int first_of_pass_ = 0;
   int step_ = 0;
   int draws_ = 0;
+  int earlier_draws_ = 0;  // In the steps that have ended.
 };
 
 }  // namespace chardiff

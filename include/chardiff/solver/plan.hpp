@@ -16,7 +16,7 @@ class Plan {
     Context context(grid.schedule, prediction);
     for (int step = 0; step < steps_; ++step) {
       within([&] { sampler.solver.step(context, grid.move(step)); }, sampler.solver.name(), ", step ", step);
-      context.end_step();
+      context.end_step(grid.move(step));
     }
     passes_ = std::move(context.passes_);
     values_ = std::move(context.values_);

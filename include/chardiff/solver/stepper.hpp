@@ -26,6 +26,9 @@ struct StepOptions {
   std::optional<std::uint64_t> seed{};  ///< Without one, each run draws noise of its own.
   Index first = 0;              ///< The index of the first row, which with the seed decides its noise.
   NoiseSource<Scalar> noise{};  ///< Replaces the seeded noise.
+  /// Takes the seeded noise from one Brownian path, so that a seed gives about the same sample at any number
+  /// of steps. Drawing it costs some 25 times more.
+  bool brownian = false;
 };
 
 /// Turns unit normal noise into a sampler's first state, in place.
@@ -54,7 +57,9 @@ class Stepper {
         options_(std::move(options)),
         seed_(options_.seed        ? *options_.seed
               : plan_.stochastic() ? fresh_seed()
-                                   : 0) {}
+                                   : 0) {
+    require(!options_.brownian || !options_.noise, "a run takes Brownian noise or your own, not both");
+  }
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] bool done() const { return next_ == plan_.passes_.size(); }
@@ -191,6 +196,9 @@ class Stepper {
   void draw(const detail::Pass& pass, const Answer& answer, Index first, Line noise) const {
     if (options_.noise) {
       std::copy_n(own_noise_.data() + first, noise.size(), noise.data());
+    } else if (options_.brownian && !pass.stretch.empty()) {
+      alignas(64) std::array<Scalar, tile> room;
+      pass.stretch.increment(seed_, options_.first * size_[1] + first, noise, room.data());
     } else {
       const Noise source{seed_, Purpose::sampling, static_cast<std::uint32_t>(pass.draw)};
       source.values(options_.first * size_[1] + first, noise.size(), noise.data());

@@ -14,8 +14,8 @@ from .._arrays import FilePath, whole
 from .._calibration import Request
 from .._core import Error
 from .._model import Model
+from .._progress import Reporter
 from .._sketch import Sketch
-from .._stored import Reporter
 from . import _report
 from ._config import read_config, stock_copy
 from ._network import network_job

@@ -167,7 +167,7 @@ class _Host:
         self._latest: list[tuple[torch.Tensor, Generators]] = []
         # It must not refer to this object, which the garbage collector would then never free.
         self._stepper = _core.float32.stepper(
-            calibration._native.sampler, "x0", 0, 0, functools.partial(_draw, self._latest)
+            calibration._native.sampler, "x0", (0, 0, False, functools.partial(_draw, self._latest))
         )
 
     def start(self, noise: torch.Tensor) -> torch.Tensor:

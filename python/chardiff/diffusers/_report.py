@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from tqdm.auto import tqdm
 
 from .._calibration import Calibration
-from .._stored import Reporter
+from .._progress import Reporter
 from ._plan import Plan
 
 

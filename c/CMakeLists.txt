@@ -1,0 +1,17 @@
+# libchardiff, the C interface.
+if(CHARDIFF_INSTALL)
+  set(installed ${CMAKE_INSTALL_LIBDIR})
+  file(RELATIVE_PATH up /${CMAKE_INSTALL_LIBDIR}/pkgconfig /)
+  configure_file(chardiff.pc.in chardiff.pc @ONLY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/chardiff.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endif()
+chardiff_levelled_library(chardiff-c ${PROJECT_BINARY_DIR}/lib "${installed}" levels library.cpp)
+foreach(target IN LISTS levels)
+  chardiff_own(${target} LINK chardiff::io chardiff::fft)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME chardiff SOVERSION 0)
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    # A program with its own Eigen or chardiff must not share this library's copies of their templates.
+    target_link_options(${target} PRIVATE "LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+  endif()
+endforeach()
+target_include_directories(chardiff-c INTERFACE ${PROJECT_SOURCE_DIR}/include)

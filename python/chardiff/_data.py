@@ -1,0 +1,116 @@
+"""Data sets as people keep them: files, folders, a Dataset, a DataLoader or any iterable of batches."""
+
+import math
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _arrays, _core
+from ._arrays import Floats
+from ._core import Error
+
+MAX_VALUES = 2**31
+
+
+def is_path(data: object) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def gathered(data: Any, what: str, limit: int | None = None) -> Floats:
+    """The samples as one array. An iterable is read once, so it may be shuffled or random."""
+    if is_path(data):
+        rows, shape = _core.read_data(data, limit or 0)
+        return rows.reshape(len(rows), *shape)
+    if not _is_stream(data):
+        return _arrays.as_samples(data, what)[:limit] if limit else _arrays.as_samples(data, what)
+    parts, count = [], 0
+    for part in _batches(data, what):
+        parts.append(part.copy())  # A loader may use its buffer again.
+        count += len(part)
+        if limit is not None and count >= limit:
+            break
+        if count * math.prod(part.shape[1:]) > MAX_VALUES:
+            raise Error(f"{what} has over 2^31 values, too many to hold: give sketch a limit=, or a file")
+    if not parts:
+        raise Error(f"{what} holds no samples")
+    if any(isinstance(part, _Image) for part in parts):  # Grey images among colour ones.
+        channels = max(part.shape[1] for part in parts)
+        parts = [part.repeat(channels // part.shape[1], 1) for part in parts]
+    return _arrays.as_samples(_arrays.joined(parts, what, 0)[:limit], what)
+
+
+def channels_first(x: Floats) -> Floats:
+    return np.ascontiguousarray(np.moveaxis(x, 3, 1)) if _core.looks_channels_last(x.shape[1:]) else x
+
+
+def pair(first: Any, second: Any, names: tuple[str, str]) -> tuple[Floats, Floats]:
+    """Two sets of rows of one shape, in the wider of their precisions."""
+    a, b = gathered(first, names[0]), gathered(second, names[1])
+    if a.shape[1:] != b.shape[1:]:
+        a, b = channels_first(a), channels_first(b)
+    dtype = _arrays.precision(np.promote_types(a.dtype, b.dtype))
+    a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
+    return _arrays.rows(a, names[0]), _arrays.rows_of_shape(b, a.shape[1:], names[1])
+
+
+class _Image(np.ndarray[Any, Any]):
+    """A batch of one PIL image."""
+
+
+def _is_dataset(data: object) -> bool:
+    """Whether its items are single samples."""
+    torch = sys.modules.get("torch.utils.data")
+    if torch is not None and isinstance(data, torch.DataLoader):
+        return data.batch_sampler is None
+    return hasattr(data, "__getitem__")
+
+
+def _is_stream(data: Any) -> bool:
+    if isinstance(data, list | tuple):  # Of labelled batches, perhaps.
+        return bool(data) and isinstance(data[0], Mapping | tuple | list) and _is_labelled(data[0])
+    if hasattr(data, "__array__") or isinstance(data, Mapping | bytes | memoryview):
+        return False
+    return isinstance(data, Iterable) or hasattr(data, "__getitem__")
+
+
+def _is_labelled(item: Any) -> bool:
+    if isinstance(item, Mapping):
+        return True
+    return len(item) > 0 and _axes(item[0]) > 0 and len({_axes(each) for each in item}) > 1
+
+
+def _axes(value: Any) -> int:
+    return 3 if _arrays.is_image(value) else getattr(value, "ndim", 0)
+
+
+def _without_labels(item: Any, what: str) -> Any:
+    """Of a tuple the first entry, and of a dict the one with the most axes."""
+    if isinstance(item, Mapping):
+        most = max(map(_axes, item.values()), default=0)
+        keys = [key for key, value in item.items() if _axes(value) == most]
+        if len(keys) != 1:
+            raise Error(f"any of {keys} could be {what}: pass (item[key] for item in loader)")
+        return item[keys[0]]
+    return item[0] if isinstance(item, tuple | list) and item and _axes(item[0]) > 0 else item
+
+
+def _batches(data: Any, what: str) -> Iterator[NDArray[Any]]:
+    single = _is_dataset(data)
+    indexed = not hasattr(data, "__iter__") and hasattr(data, "__len__")
+    for item in (data[i] for i in range(len(data))) if indexed else data:
+        if isinstance(item, list) and item and all(map(_arrays.is_image, item)):
+            yield from map(_from_image, item)
+        elif _arrays.is_image(item := _without_labels(item, what)):
+            yield _from_image(item)
+        else:
+            array = _arrays.as_array(item, what)
+            listed = isinstance(data, list | tuple) and array.ndim > 3
+            yield array[None] if (single and not listed) or array.ndim < 2 else array
+
+
+def _from_image(image: Any) -> NDArray[Any]:
+    return _arrays.from_image(image, "L" if image.mode[0] in "1L" else "RGB")[None].view(_Image)

@@ -1,0 +1,27 @@
+"""The progress bar that long jobs show by default."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+Reporter: TypeAlias = Callable[[str, float], object]
+
+
+@contextmanager
+def reporting(progress: Reporter | bool | None) -> Iterator[Reporter | None]:
+    """By default a bar, if a terminal or a notebook will show it, and once the job has taken a second."""
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    if callable(progress) or not (watched if progress is None else progress):
+        yield progress if callable(progress) else None
+        return
+    from tqdm import tqdm
+
+    form = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
+    with tqdm(total=100, bar_format=form, leave=False, miniters=0, delay=0 if progress else 1) as bar:
+
+        def report(stage: str, share: float) -> None:
+            bar.desc, bar.n = stage, 100 * min(share, 1)
+            bar.update(0)
+
+        yield report
