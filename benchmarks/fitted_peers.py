@@ -9,14 +9,15 @@ from torch.nn import functional
 
 
 def run(rows: int, channels: int, side: int) -> Callable[[Wrap, int], Work]:
-    """Five steps. The peer is spared the start and the coarse axes, and has its weights laid out in full."""
+    """Five steps. The peer is spared the start, and has its weights laid out in full."""
     output = torch.randn(rows, channels, side, side)
-    cosine, axes = (torch.linalg.qr(torch.randn(n, n))[0] for n in (side, channels))
+    cosine, axes, coarse_axes = (torch.linalg.qr(torch.randn(n, n))[0] for n in (side, channels, 128))
+    coarse = torch.randperm(output[0].numel())[:128]
     bands, gates = 0.1 * torch.randn(5, channels, side, side), 0.1 * torch.randn(3, 10)
 
     def turn(x: Tensor) -> Tensor:
-        result: Tensor = (axes @ (cosine @ x @ cosine.T).flatten(2)).view_as(x)
-        return result
+        flat: Tensor = (axes @ (cosine @ x @ cosine.T).flatten(2)).flatten(1)
+        return flat.index_copy(1, coarse, flat[:, coarse] @ coarse_axes).view_as(x)
 
     def step(x: Tensor, clean: Tensor, before: Tensor, old: Tensor, older: Tensor) -> tuple[Tensor, ...]:
         noise, change, now = (x - 0.6 * clean) / 0.8, clean - before, turn(clean)

@@ -98,10 +98,10 @@ class Bench {
     };
   }
 
-  [[nodiscard]] Draw calibrated(const Request& request) const {
+  [[nodiscard]] Draw calibrated(const RunOutline& outline) const {
     return [=, this](std::uint64_t seed) {
       const Calibration<float> calibration =
-          calibrate(model_, request, sketch_, {.seed = seed, .replace = false});
+          calibrate(model_, outline, sketch_, {.seed = seed, .replace = false});
       cost_ = calibration.model_evaluations;
       return sample(model_, calibration, {.count = count, .seed = seed});
     };

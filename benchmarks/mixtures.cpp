@@ -44,9 +44,9 @@ struct Target {
     });
   }
 
-  [[nodiscard]] Figures calibrated(const Request& request, Index count, int seeds) const {
+  [[nodiscard]] Figures calibrated(const RunOutline& outline, Index count, int seeds) const {
     return score(count, seeds, [&](std::uint64_t seed) {
-      return sample(model, calibrate(model, request, sketch, {.seed = seed, .replace = false}),
+      return sample(model, calibrate(model, outline, sketch, {.seed = seed, .replace = false}),
                     {.count = count, .seed = seed})
           .samples;
     });

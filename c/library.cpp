@@ -54,14 +54,15 @@ chardiff_calibration* chardiff_load(const char* path) {
     const chardiff::ModelOptions& model = loaded->held->model;
     loaded->shape.assign(model.shape.begin(), model.shape.end());
     loaded->predicts = chardiff::prediction_names().name(model.predicts);
-    loaded->info = {static_cast<size_t>(model.shape.dimension()),
-                    loaded->shape.size(),
-                    loaded->shape.data(),
-                    static_cast<int>(chardiff::Plan(loaded->held->sampler, chardiff::Prediction::clean).calls().size()),
-                    model.learned_variance ? 1 : 0,
-                    loaded->predicts.c_str(),
-                    model.id.c_str(),
-                    model.condition.c_str()};
+    loaded->info = {
+        static_cast<size_t>(model.shape.dimension()),
+        loaded->shape.size(),
+        loaded->shape.data(),
+        static_cast<int>(chardiff::Plan(loaded->held->sampler, chardiff::Prediction::clean).calls().size()),
+        model.learned_variance ? 1 : 0,
+        loaded->predicts.c_str(),
+        model.id.c_str(),
+        model.condition.c_str()};
     return loaded.release();
   });
 }
@@ -75,8 +76,8 @@ const chardiff_info* chardiff_describe(const chardiff_calibration* calibration) 
 
 void chardiff_free(chardiff_calibration* calibration) { delete calibration; }
 
-chardiff_run* chardiff_begin(const chardiff_calibration* calibration, float* x, size_t count, size_t dimension,
-                             const char* predicts, uint64_t seed) {
+chardiff_run* chardiff_begin(const chardiff_calibration* calibration, float* x, size_t count,
+                             size_t dimension, const char* predicts, uint64_t seed) {
   return guarded<chardiff_run*>(nullptr, [&] {
     if (calibration == nullptr) chardiff::fail("the calibration is NULL");
     const chardiff::Calibration<float>& held = *calibration->held;
@@ -88,8 +89,10 @@ chardiff_run* chardiff_begin(const chardiff_calibration* calibration, float* x, 
     chardiff::ModelOptions network = held.model;
     if (predicts != nullptr) network.predicts = chardiff::prediction_names().parse(predicts);
     const chardiff::Plan possible(held.sampler, network.predicts);
-    auto run = std::make_unique<chardiff_run>(chardiff_run{
-        calibration->held, network, static_cast<chardiff::Index>(count), {held.sampler, {.seed = seed}, held.replay()}});
+    auto run = std::make_unique<chardiff_run>(chardiff_run{calibration->held,
+                                                           network,
+                                                           static_cast<chardiff::Index>(count),
+                                                           {held.sampler, {.seed = seed}, held.replay()}});
     chardiff::require_finite(run->state(x), "the noise");
     chardiff::start_state(held.sampler, run->state(x));
     return run.release();
@@ -110,8 +113,8 @@ int chardiff_advance(chardiff_run* run, float* x, const float* output) {
   return guarded(-1, [&] {
     if (run == nullptr || output == nullptr) chardiff::fail("the run or the output is NULL");
     chardiff::View<float> state = run->state(x);
-    run->stepper.advance(state, {output, state.rows(), state.cols() * (run->network.learned_variance ? 2 : 1)},
-                         run->network);
+    run->stepper.advance(
+        state, {output, state.rows(), state.cols() * (run->network.learned_variance ? 2 : 1)}, run->network);
     if (run->stepper.done()) state *= static_cast<float>(run->calibration->sampler.grid.end_scale);
     return 0;
   });

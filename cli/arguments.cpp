@@ -89,13 +89,15 @@ void add_sample(CLI::App& command, cli::SampleOptions& options) {
   command
       .add_option("--calibration", options.calibration, "Replay this calibration, with its solver and grid")
       ->check(named);
-  command.add_option("--noise", options.noise, "With brownian, a seed gives one picture at any number of steps")
+  command
+      .add_option("--noise", options.noise, "With brownian, a seed gives one picture at any number of steps")
       ->check(CLI::IsMember({"independent", "brownian"}));
   command.add_option("--tolerance", options.tolerance, "Of --solver adaptive (default 0.001)");
 }
 
 void add_sketch(CLI::App& command, cli::SketchOptions& options) {
-  command.add_option("data", options.data, "A folder of images, or a .npy, .npz or .safetensors file")->required();
+  command.add_option("data", options.data, "A folder of images, or a .npy, .npz or .safetensors file")
+      ->required();
   command.add_option("--out", options.out, "The sketch to write, a safetensors file")->required();
   command
       .add_option("--shape", options.shape,
@@ -126,7 +128,8 @@ void add_calibrate(CLI::App& command, cli::CalibrateOptions& options) {
 }
 
 void add_compare(CLI::App& command, cli::CompareOptions& options) {
-  command.add_option("generated", options.first, "A folder of images, or a .npy, .npz or .safetensors file")->required();
+  command.add_option("generated", options.first, "A folder of images, or a .npy, .npz or .safetensors file")
+      ->required();
   command.add_option("real", options.second, "Another, to compare them with")->required();
   command
       .add_option("--features", options.features,

@@ -14,12 +14,12 @@ namespace cli {
 namespace {
 
 /// What the options name is kept, and the rest is left for calibration to choose.
-chardiff::Request make_request(const LoadedModel& loaded, const RunOptions& run) {
-  chardiff::Request request = make_sampler(loaded, run);
-  if (loaded.conditions.observed) return request;
-  if (!run.solver && !run.eta) request.solver.reset();
-  if (!run.names_grid()) request.grid.reset();
-  return request;
+chardiff::RunOutline make_outline(const LoadedModel& loaded, const RunOptions& run) {
+  chardiff::RunOutline outline = make_sampler(loaded, run);
+  if (loaded.conditions.observed) return outline;
+  if (!run.solver && !run.eta) outline.solver.reset();
+  if (!run.names_grid()) outline.grid.reset();
+  return outline;
 }
 
 /// The model, with its long runs kept in the given folder, or else in the user's cache until a calibration
@@ -50,31 +50,32 @@ void report_score(Job& job, const chardiff::Score& score, const std::string& whe
 void calibrate(Job& job, const CommonOptions& common, const CalibrateOptions& options) {
   job.require_writable(options.out, input_files(options.model, {options.sketch}));
   if (!options.report.empty()) {
-    chardiff::require(chardiff::io::extension(options.report) == ".png", "--report must end in .png, got ", options.report);
+    chardiff::require(chardiff::io::extension(options.report) == ".png", "--report must end in .png, got ",
+                      options.report);
     chardiff::require(weakly_canonical(absolute(chardiff::io::Path(options.report))) !=
                           weakly_canonical(absolute(chardiff::io::Path(options.out))),
                       "--report and --out are one file");
     job.require_writable(options.report, {});
   }
   const LoadedModel loaded = load_model(options.model);
-  const chardiff::Request request = make_request(loaded, options.run);
+  const chardiff::RunOutline outline = make_outline(loaded, options.run);
   const chardiff::CalibrateOptions settings{.count = options.count.value_or(0),
                                             .batch = options.run.batch.value_or(0),
                                             .seed = common.seed,
                                             .reporter = job.reporter(),
                                             .team = job.team(),
                                             .replace = !options.keep_solver && !loaded.conditions.observed,
-.chart = !options.report.empty()};
+                                            .chart = !options.report.empty()};
   // The fitted solver deals the rows of its inputs out to its runs, however many there are.
-  const bool maps = (request.solver && !settings.replace) || !options.sketch.empty();
+  const bool maps = (outline.solver && !settings.replace) || !options.sketch.empty();
   if (const auto& per_sample = loaded.conditions.per_sample; !per_sample.empty())
     loaded.conditions.require_count(maps ? settings.count_for(loaded.model.dimension())
                                          : per_sample[0].second[0]);
   const chardiff::Model<float> model = with_kept_runs(loaded.model, options.cache);
   const auto calibration =
       options.sketch.empty()
-          ? chardiff::calibrate(model, request, settings)
-          : chardiff::calibrate(model, request, chardiff::io::read_sketch<float>(options.sketch), settings);
+          ? chardiff::calibrate(model, outline, settings)
+          : chardiff::calibrate(model, outline, chardiff::io::read_sketch<float>(options.sketch), settings);
   job.save(options.out,
            [&](chardiff::io::OutputFile& file) { chardiff::io::write_calibration(file, calibration); });
   if (!options.report.empty()) {

@@ -38,8 +38,8 @@ void require_comparable(const chardiff::Batch<float>& x, const std::string& name
 void compare(Job& job, const CommonOptions& common, const CompareOptions& options) {
   const auto first = chardiff::io::data_source<float>(options.first);
   const auto second = chardiff::io::data_source<float>(options.second);
-  chardiff::require(first.shape.admits(second.shape), options.second, " holds samples of shape ", second.shape,
-                    ", but those of ", options.first, " have shape ", first.shape,
+  chardiff::require(first.shape.admits(second.shape), options.second, " holds samples of shape ",
+                    second.shape, ", but those of ", options.first, " have shape ", first.shape,
                     likely_cause(second.shape, first.shape));
   const chardiff::Shape shape = first.shape.size() > second.shape.size() ? first.shape : second.shape;
   const chardiff::Batch<float> a = compared_values(first, shape, options.features);
@@ -59,10 +59,12 @@ void compare(Job& job, const CommonOptions& common, const CompareOptions& option
     if (std::max(a.rows(), b.rows()) <= most) return measure(a, b);
     return measure(chardiff::thinned<float>(a, most), chardiff::thinned<float>(b, most));
   };
-  job.report("frechet_distance", of_few(a.cols() > 2048 ? 2048 : a.rows() + b.rows(),
-                                        [](const auto&... sets) { return chardiff::frechet_distance(sets...); }));
-  const auto [precision, recall] = of_few(std::min<chardiff::Index>({2048, a.rows(), b.rows()}),
-                                          [](const auto&... sets) { return chardiff::precision_recall(sets...); });
+  job.report("frechet_distance",
+             of_few(a.cols() > 2048 ? 2048 : a.rows() + b.rows(),
+                    [](const auto&... sets) { return chardiff::frechet_distance(sets...); }));
+  const auto [precision, recall] =
+      of_few(std::min<chardiff::Index>({2048, a.rows(), b.rows()}),
+             [](const auto&... sets) { return chardiff::precision_recall(sets...); });
   job.report("precision", precision).report("recall", recall).report("model_calls", 0);
 }
 

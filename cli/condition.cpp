@@ -48,7 +48,7 @@ template <class Operator>
 chardiff::Observation<float> read_observation(const Operator& map, const ConditionOptions& options,
                                               Conditions& conditions) {
   NpyReader file(options.observe);
-  const Batch<float> y = as_measurements(map, file.read<float>());
+  const Batch<float> y = chardiff::as_measurements(map, file.read<float>());
   const Index size = map.measurements();
   const Index dimension = map.shape().dimension();
   require(y.cols() == size, "the observation ", options.observe, " has shape ", array_shape(file),

@@ -78,7 +78,8 @@ void sample(Job& job, const CommonOptions& common, const SampleOptions& options)
   const std::optional<chardiff::Adaptive> adaptive = adaptive_solver(options);
   std::optional<chardiff::Sampler> sampler;
   if (!adaptive)
-    sampler = calibration ? calibrated_sampler(*calibration, loaded, options.run) : make_sampler(loaded, options.run);
+    sampler = calibration ? calibrated_sampler(*calibration, loaded, options.run)
+                          : make_sampler(loaded, options.run);
   const chardiff::Team& team = job.team();
   const chardiff::GuideMaker<float> guide = live_guide(options);
 
@@ -118,9 +119,10 @@ void sample(Job& job, const CommonOptions& common, const SampleOptions& options)
                                              .guide = guide,
                                              .observer = observer,
                                              .team = team,
-.brownian = options.noise == "brownian"};
-    const auto result =
-        adaptive ? chardiff::sample(model, *adaptive, run) : calibration ? chardiff::sample(model, *calibration, run) : chardiff::sample(model, *sampler, run);
+                                             .brownian = options.noise == "brownian"};
+    const auto result = adaptive      ? chardiff::sample(model, *adaptive, run)
+                        : calibration ? chardiff::sample(model, *calibration, run)
+                                      : chardiff::sample(model, *sampler, run);
     chardiff::Batch<float> all = chardiff::Batch<float>::Zero(size, model.dimension());
     all.middleRows(team.first(size), run.count) = result.samples;
     chardiff::share_rows<float>(all, team);
@@ -130,7 +132,9 @@ void sample(Job& job, const CommonOptions& common, const SampleOptions& options)
   }
   if (output) output->commit();
   if (loaded.conditions.pilot_calls > 0) job.report("pilot_calls", loaded.conditions.pilot_calls);
-  job.report("out", options.out).report("count", count).report("solver", sampler ? name_of(sampler->solver) : chardiff::Adaptive::name);
+  job.report("out", options.out)
+      .report("count", count)
+      .report("solver", sampler ? name_of(sampler->solver) : chardiff::Adaptive::name);
   job.report("steps", steps).report("model_calls", model_calls);
 }
 

@@ -8,7 +8,8 @@ enum { most = 1 << 16 };
 static float x[most], output[most];
 
 static void network(size_t values, chardiff_level level) {
-  for (size_t i = 0; i < values; ++i) output[i] = (float)tanh(level.alpha * x[i] / (level.sigma * level.sigma));
+  for (size_t i = 0; i < values; ++i)
+    output[i] = (float)tanh(level.alpha * x[i] / (level.sigma * level.sigma));
 }
 
 static int draw(const chardiff_calibration* calibration, size_t count, size_t dimension) {

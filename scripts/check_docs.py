@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-SNIPPET = re.compile(r"(?:<!-- from (\S+) -->\s*)?^```(cpp|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+SNIPPET = re.compile(r"(?:<!-- from (\S+) -->\s*)?^```(c|cpp|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 LINK = re.compile(r"\]\((?!https?:|#)([^)#]+)[^)]*\)")
 
 

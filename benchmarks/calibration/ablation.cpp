@@ -29,9 +29,9 @@ class Table {
       });
     };
     const Sketch<float> target = sketch != nullptr ? *sketch : sketch_model(model);
-    const Request request(5);
+    const RunOutline outline(5);
     const CalibrateOptions options;
-    detail::References<float> references(model, request, &target, options);
+    detail::References<float> references(model, outline, &target, options);
     references.gather();
     row("The default sampler", default_sampler(model.options(), 5));
     cell("The clusters alone, with no model call") = measure([&](Index count, std::uint64_t seed) {
@@ -39,7 +39,7 @@ class Table {
       target.clusters.draw(x, {});
       return x;
     });
-    auto candidates = detail::Proposer<float>(references, request).propose();
+    auto candidates = detail::Proposer<float>(references, outline).propose();
     candidates.pop_back();  // The fitted solver alone, which is the one before less its maps.
     for (auto candidate = candidates.rbegin(); candidate != candidates.rend(); ++candidate) {
       const std::string name = !candidate->calibration.clusters     ? "Fitted"

@@ -119,7 +119,7 @@ void add_sliced(const char* type) {
         };
         Batch<Scalar> x = Noise{1}.batch<Scalar>(in.second.rows(), in.second.cols());
         // A weak map, so that applying it again and again keeps the batch in range.
-        const SliceMap<Scalar> map(in.first, Scalar(1e-6) * fit(x).value().coefficients());
+        const detail::SliceMap<Scalar> map(in.first, Scalar(1e-6) * fit(x).value().coefficients());
         return [=]() mutable { replay ? map.apply(x) : benchmark::DoNotOptimize(fit(x)); };
       });
     }

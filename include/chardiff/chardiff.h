@@ -47,10 +47,10 @@ const chardiff_info* chardiff_describe(const chardiff_calibration* calibration);
 void chardiff_free(chardiff_calibration* calibration);
 
 /** Begins a run on `count` samples of `dimension` values, and turns the unit normal noise in x into the first
- * state. `predicts` is what your network gives: "noise", "score", "x0", "v", "flow" or "edm", or NULL for what
- * was calibrated. `seed` is for a solver that draws noise, so give each run another. */
-chardiff_run* chardiff_begin(const chardiff_calibration* calibration, float* x, size_t count, size_t dimension,
-                             const char* predicts, uint64_t seed);
+ * state. `predicts` is what your network gives: "noise", "score", "x0", "v", "flow" or "edm", or NULL for
+ * what was calibrated. `seed` is for a solver that draws noise, so give each run another. */
+chardiff_run* chardiff_begin(const chardiff_calibration* calibration, float* x, size_t count,
+                             size_t dimension, const char* predicts, uint64_t seed);
 
 /** Returns 1 and sets `level` if the network is to be called on x, and 0 once x holds the samples. */
 int chardiff_prepare(chardiff_run* run, float* x, chardiff_level* level);

@@ -14,7 +14,8 @@ template <class Scalar>
 class GuidedStepper {
  public:
   /// The guide may be null. `options.predicts` keeps its default, as `advance` is told what an output means.
-  GuidedStepper(const Sampler& sampler, const StepOptions<Scalar>& options, std::unique_ptr<Guide<Scalar>> guide)
+  GuidedStepper(const Sampler& sampler, const StepOptions<Scalar>& options,
+                std::unique_ptr<Guide<Scalar>> guide)
       : stepper_(sampler, options), grid_(sampler.grid), first_(options.first), guide_(std::move(guide)) {}
 
   [[nodiscard]] const Plan& plan() const { return stepper_.plan(); }
@@ -52,10 +53,12 @@ class GuidedStepper {
   /// The same for the raw output of a network that these options describe, which is clipped if they say so.
   bool advance(View<Scalar> x, ConstView<Scalar> output, const ModelOptions& network) {
     require(begun_, "advance() needs a call to prepare() first");
-    const Model<Scalar> given([&](ConstView<Scalar> /*x*/, const Level& /*level*/) { return output; }, network);
+    const Model<Scalar> given([&](ConstView<Scalar> /*x*/, const Level& /*level*/) { return output; },
+                              network);
     within(
         [&] {
-          (network.clipped_to ? clipped(given, *network.clipped_to) : given).denoise(x, {level_, first_}, estimate_);
+          (network.clipped_to ? clipped(given, *network.clipped_to) : given)
+              .denoise(x, {level_, first_}, estimate_);
         },
         "step ", step_index());
     return advance(x, estimate_);

@@ -1,4 +1,5 @@
-// Add this file to a program that defines CHARDIFF_PRECOMPILED as `extern`: it defines what the others declare.
+// Add this file to a program that defines CHARDIFF_PRECOMPILED as `extern`: it defines what the others
+// declare.
 #include "chardiff/chardiff.hpp"
 
 #undef CHARDIFF_PRECOMPILED

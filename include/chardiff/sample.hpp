@@ -81,7 +81,8 @@ Result<Scalar> walk(const Model<Scalar>& model, const Sampler& sampler, Batch<Sc
   Index evaluations = 0;
   const auto count = static_cast<Index>(options.team.total(static_cast<double>(x.rows())));
   GuidedStepper<Scalar> stepper(
-      sampler, {.seed = options.seed, .first = options.first, .noise = options.noise, .brownian = options.brownian},
+      sampler,
+      {.seed = options.seed, .first = options.first, .noise = options.noise, .brownian = options.brownian},
       options.guide ? options.guide({model, count, options.seed, options.first, &evaluations, options.team})
                     : nullptr);
   for (const Level& level : stepper.plan().calls()) conversion(model.options().predicts, level);
@@ -92,7 +93,11 @@ Result<Scalar> walk(const Model<Scalar>& model, const Sampler& sampler, Batch<Sc
   bool cancelled = false;
   while (!stepper.done() && !cancelled) {
     const Level level = stepper.prepare(x);
-    within([&] { model.denoise(x, {level, options.first, &evaluations}, estimate); }, "step ", stepper.step_index());
+    within(
+        [&] {
+          model.denoise(x, {level, options.first, &evaluations}, estimate);
+        },
+        "step ", stepper.step_index());
     cancelled = stepper.advance(x, estimate) && options.observer &&
                 !options.observer({stepper.move(), x, estimate.clean}) && !stepper.done();
   }

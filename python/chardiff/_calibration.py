@@ -147,7 +147,7 @@ def calibrate(
         sampler = make_sampler(model, steps, solver, grid)
         solver, grid, replace = sampler.solver, sampler.grid, False
     steps = step_count(steps, grid)
-    request = Request(
+    outline = RunOutline(
         steps,
         None if solver is None else as_solver(solver),
         None if grid is None else as_grid(model, steps, grid),
@@ -155,7 +155,7 @@ def calibrate(
     with reporting(progress) as reporter:
         return calibrate_each(
             model,
-            [request],
+            [outline],
             sketch,
             count=count,
             batch=batch,
@@ -170,7 +170,7 @@ def calibrate(
         )[0]
 
 
-class Request(NamedTuple):
+class RunOutline(NamedTuple):
     steps: int
     solver: Solver | None = None
     grid: Grid | None = None
@@ -179,7 +179,7 @@ class Request(NamedTuple):
 
 def calibrate_each(
     model: Model,
-    requests: list[Request],
+    outlines: list[RunOutline],
     sketch: Sketch | None,
     *,
     count: int | None,
@@ -193,7 +193,7 @@ def calibrate_each(
     replace: bool = True,
     chart: bool = False,
 ) -> list[Calibration]:
-    """The same for several requests, from one set of long runs."""
+    """The same for several outlines, from one set of long runs."""
     if sketch is not None and not isinstance(sketch, Sketch):
         raise TypeError(
             f"expected a Sketch, got {type(sketch).__name__}: make one with chardiff.sketch(data), "
@@ -202,7 +202,7 @@ def calibrate_each(
     natives = _arrays.engine(model.dtype).calibrate(
         model._build() if cache is None else model._build().with_cache(cache),
         None if sketch is None else sketch._as(model.dtype),
-        list(requests),
+        list(outlines),
         0 if count is None else _arrays.whole(count, "count", 1),
         0 if batch is None else _arrays.whole(batch, "batch", 1),
         _arrays.whole_seed(seed),

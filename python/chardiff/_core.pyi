@@ -319,7 +319,7 @@ class _Engine:
         self,
         model: _Model,
         sketch: _Sketch | None,
-        requests: list[tuple[int, Solver | None, Grid | None, bool]],
+        outlines: list[tuple[int, Solver | None, Grid | None, bool]],
         count: int,
         batch: int,
         seed: int,

@@ -34,8 +34,7 @@ void bind_sketch(nb::module_& module) {
       "sketch_array",
       [](const Array<const Scalar>& data, const std::vector<Index>& shape, const std::string& condition,
          std::uint64_t seed, const nb::object& progress) {
-        return sketch_of(Source<Scalar>::of(view(data), as_shape(shape)), condition, seed,
-                         progress);
+        return sketch_of(Source<Scalar>::of(view(data), as_shape(shape)), condition, seed, progress);
       },
       any, any, any, any, or_none);
   module.def(
@@ -52,16 +51,16 @@ using Asked = std::tuple<int, std::optional<Solver>, std::optional<Grid>, bool>;
 template <class Scalar>
 std::vector<Calibration<Scalar>> fit(const Model<Scalar>& model, const Sketch<Scalar>* sketch,
                                      const std::vector<Asked>& asked, Index count, Index batch,
-                                     std::uint64_t seed, bool validate, bool start, bool refine, bool replace, bool chart,
-                                     const nb::object& progress) {
-  std::vector<Request> requests;
+                                     std::uint64_t seed, bool validate, bool start, bool refine, bool replace,
+                                     bool chart, const nb::object& progress) {
+  std::vector<RunOutline> outlines;
   for (const Asked& each : asked) {
-    Request& request = requests.emplace_back(0);
-    std::tie(request.steps, request.solver, request.grid, request.part_way) = each;
+    RunOutline& outline = outlines.emplace_back(0);
+    std::tie(outline.steps, outline.solver, outline.grid, outline.part_way) = each;
   }
   const CalibrateOptions options{count, batch, seed,   validate, reporter(progress),
-                                 {},    start, refine, replace, chart};
-  return released([&] { return detail::run_calibrations(model, std::move(requests), sketch, options); });
+                                 {},    start, refine, replace,  chart};
+  return released([&] { return detail::run_calibrations(model, std::move(outlines), sketch, options); });
 }
 
 template <class Scalar>
@@ -78,7 +77,7 @@ void bind_calibration(nb::module_& module) {
       .def_prop_ro("has_clusters", [](const Self& self) { return self.clusters.has_value(); })
       .def_prop_ro("moves_start",
                    [](const Self& self) {
-                     const FittedTable* table = self.sampler.solver.table();
+                     const detail::FittedTable* table = self.sampler.solver.table();
                      return self.clusters || (table != nullptr && table->has_start());
                    })
       .def_ro("replaced", &Self::replaced)
@@ -117,7 +116,7 @@ void bind_calibration(nb::module_& module) {
   // A calibration's file is the one form in which a fitted table is stored.
   module.def("holding", [](const Solver& solver) {
     require(solver.table() != nullptr, "only a fitted solver has a table");
-    const FittedTable& table = *solver.table();
+    const detail::FittedTable& table = *solver.table();
     return Self{{{table.bands->layout().volume.dimension()}}, {solver, {Schedule::ve(), table.levels}}};
   });
   module.def("calibrate", &fit<Scalar>, any, or_none, any, any, any, any, any, any, any, any, any, or_none);

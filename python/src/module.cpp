@@ -165,14 +165,10 @@ void bind_model_options(nb::module_& module) {
            [](ModelOptions* self, const std::vector<Index>& shape, std::string_view predicts,
               const Schedule& schedule, const std::string& id, const std::string& condition,
               bool integer_time, bool learned_variance, Index conditions) {
-             new (self) ModelOptions{as_shape(shape),
-                                     prediction_names().parse(predicts),
-                                     schedule,
-                                     id,
-                                     condition,
-                                     integer_time,
-                                     learned_variance,
-                                     {},
+             new (self) ModelOptions{as_shape(shape),  prediction_names().parse(predicts),
+                                     schedule,         id,
+                                     condition,        integer_time,
+                                     learned_variance, {},
                                      conditions};
            })
       .def_prop_ro("shape", [](const ModelOptions& options) { return sides(options.shape); })
@@ -196,7 +192,7 @@ void bind_model_options(nb::module_& module) {
                       view(covariance)};
       });
   module.def("read_components", [](const io::Path& path) {
-    return within([&] { return io::parse_components(io::Json::read(path)); }, path.string());
+    return within([&] { return io::parse_components(detail::Json::read(path)); }, path.string());
   });
 
   using Config = io::SchedulerConfig;
@@ -220,8 +216,9 @@ void bind_rules(nb::module_& module) {
     const Index count = limit > 0 ? std::min(limit, source.count) : source.count;
     return std::pair(to_numpy(released([&] { return source.read(0, count); })), sides(source.shape));
   });
-  module.def("admits",
-             [](const Sides& expected, const Sides& found) { return as_shape(expected).admits(as_shape(found)); });
+  module.def("admits", [](const Sides& expected, const Sides& found) {
+    return as_shape(expected).admits(as_shape(found));
+  });
   module.def("likely_cause", [](const Sides& found, const Sides& expected) {
     return likely_cause(as_shape(found), as_shape(expected));
   });

@@ -28,7 +28,8 @@ struct GuidedRun {
   GuidedStepper<Scalar> stepper;
   ModelOptions network;
 
-  GuidedRun(const Sampler& sampler, ModelOptions given, const StepOptions<Scalar>& options, std::unique_ptr<Guide<Scalar>> guide)
+  GuidedRun(const Sampler& sampler, ModelOptions given, const StepOptions<Scalar>& options,
+            std::unique_ptr<Guide<Scalar>> guide)
       : stepper(sampler, options, std::move(guide)), network(std::move(given)) {}
   GuidedRun(const GuidedRun&) = delete;
   GuidedRun& operator=(const GuidedRun&) = delete;
@@ -45,8 +46,12 @@ void bind_stepping(nb::module_& module) {
   nb::class_<Plain>(module, "Stepper")
       .def_prop_ro("done", &Plain::done)
       .def_prop_ro("step", &Plain::step_index)
-      .def("prepare", [](Plain& stepper, State x) { return stepper.prepare(view(x)); }, unlocked)
-      .def("advance", [](Plain& stepper, State x, Output output) { return stepper.advance(view(x), view(output)); }, unlocked)
+      .def(
+          "prepare", [](Plain& stepper, State x) { return stepper.prepare(view(x)); }, unlocked)
+      .def(
+          "advance",
+          [](Plain& stepper, State x, Output output) { return stepper.advance(view(x), view(output)); },
+          unlocked)
       .def(
           "advance_with",
           [](Plain& stepper, State x, const Model<Scalar>& model) {
@@ -66,15 +71,19 @@ void bind_stepping(nb::module_& module) {
            [](Guided* self, const Sampler& sampler, const ModelOptions& network, const nb::tuple& noise,
               const Gradient& gradient, const Model<Scalar>& model, Index count) {
              const StepOptions<Scalar> options = step_options<Scalar>(Prediction::clean, noise);
-             new (self) Guided(sampler, network, options,
-                               gradient(Setting<Scalar>{model, count, options.seed.value_or(0), options.first}));
+             new (self)
+                 Guided(sampler, network, options,
+                        gradient(Setting<Scalar>{model, count, options.seed.value_or(0), options.first}));
            })
       .def_prop_ro("done", [](const Guided& run) { return run.stepper.done(); })
       .def_prop_ro("step", [](const Guided& run) { return run.stepper.step_index(); })
-      .def("prepare", [](Guided& run, State x) { return run.stepper.prepare(view(x)); }, unlocked)
+      .def(
+          "prepare", [](Guided& run, State x) { return run.stepper.prepare(view(x)); }, unlocked)
       .def(
           "advance",
-          [](Guided& run, State x, Output output) { return run.stepper.advance(view(x), view(output), run.network); },
+          [](Guided& run, State x, Output output) {
+            return run.stepper.advance(view(x), view(output), run.network);
+          },
           unlocked);
 }
 

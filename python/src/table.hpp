@@ -9,8 +9,8 @@ namespace chardiff::python {
 /// A fitted solver's table as plain matrices, for a device to apply.
 inline nb::dict table_arrays(const Solver& solver) {
   require(solver.table() != nullptr, "only a fitted solver has a table");
-  const FittedTable& table = *solver.table();
-  const BandLayout& layout = table.bands->layout();
+  const detail::FittedTable& table = *solver.table();
+  const detail::BandLayout& layout = table.bands->layout();
   const Volume& volume = layout.volume;
   nb::dict arrays;
   const auto add = [&](const char* name, const auto& values) {
@@ -27,8 +27,9 @@ inline nb::dict table_arrays(const Solver& solver) {
   add("width", std::array{detail::GateKernel<float>::width});
   arrays["channel_axes"] = to_numpy(layout.channel_axes);
   arrays["coarse_axes"] = to_numpy(layout.coarse_axes);
-  Batch<double> weights = Batch<double>::Zero(std::ssize(table.rows), layout.bands() * FittedRow::terms);
-  Batch<double> gates = Batch<double>::Zero(weights.rows(), 3 + Gates::features);
+  Batch<double> weights =
+      Batch<double>::Zero(std::ssize(table.rows), layout.bands() * detail::FittedRow::terms);
+  Batch<double> gates = Batch<double>::Zero(weights.rows(), 3 + detail::Gates::features);
   for (Index i = 0; i < weights.rows(); ++i) {
     const auto& [banded, gated] = table.rows[i];
     std::copy(banded.begin(), banded.end(), &weights(i, 0));

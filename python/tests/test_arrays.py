@@ -88,9 +88,7 @@ def test_a_list_is_the_samples_in_it(form, tmp_path):
     assert (tmp_path / "list").read_bytes() == (tmp_path / "array").read_bytes()
 
 
-def test_channels_last_data_is_refused_with_the_transpose():
-    with pytest.raises(chardiff.Error, match=r"transpose\(0, 3, 1, 2\)"):
-        chardiff.sketch(PIXELS.transpose(0, 2, 3, 1))
+def test_channels_last_latents_are_refused_with_the_transpose():
     sketch = chardiff.sketch(np.random.default_rng(0).normal(size=(64, 6, 7, 16)))
     with pytest.raises(chardiff.Error, match=r"transpose\(0, 3, 1, 2\)"):
         chardiff.calibrate(chardiff.Model(lambda x, level: x, (16, 6, 7)), sketch, steps=2)
@@ -136,10 +134,8 @@ def test_bad_arrays_are_refused_by_name(x, u, message):
     assert caught.type is chardiff.Error
 
 
-@pytest.mark.parametrize(
-    "form", ["float16", "int64", "big-endian", "fortran", "read-only", "list", "bfloat16", "tensor with grad"]
-)
-def test_a_state_that_would_need_a_copy_is_refused(form):
+@pytest.mark.parametrize("form", ["int64", "read-only", "list", "tensor with grad"])
+def test_a_state_that_cannot_be_changed_is_refused(form):
     stepper = chardiff.Stepper("ddim", chardiff.Grid(chardiff.Schedule.discrete(), 2))
     with pytest.raises(chardiff.Error, match="changed in place"):
         stepper.prepare(FORMS[form])

@@ -25,18 +25,26 @@ def predict(x, level, means):
     ],
 )
 def test_each_sample_gets_its_own_row(conditions, means_of, device):
-    model = chardiff.Model(lambda x, level, rows: predict(x, level, means_of(rows)), 3, predicts="x0", batch=7, device=device)
+    model = chardiff.Model(
+        lambda x, level, rows: predict(x, level, means_of(rows)), 3, predicts="x0", batch=7, device=device
+    )
     for each, first in ((model, 0), (model.clipped(9), 123)):
-        np.testing.assert_allclose(chardiff.sample(each, conditions=conditions, first=first), MEANS, atol=0.06)
+        np.testing.assert_allclose(
+            chardiff.sample(each, conditions=conditions, first=first), MEANS, atol=0.06
+        )
 
 
 def test_guidance_and_likelihood_under_conditions():
     model = chardiff.Model(predict, 3, predicts="x0", schedule=chardiff.Schedule.flow())
     free = chardiff.Model(lambda x, level: predict(x, level, 0), 3, predicts="x0", schedule=model.schedule)
-    np.testing.assert_allclose(chardiff.sample(model.classifier_free(free, 2), conditions=MEANS), 2 * MEANS, atol=0.06)
+    np.testing.assert_allclose(
+        chardiff.sample(model.classifier_free(free, 2), conditions=MEANS), 2 * MEANS, atol=0.06
+    )
     np.testing.assert_allclose(chardiff.sample(model, 9, conditions=MEANS[:1]), MEANS[[0] * 9], atol=0.06)
     exact = -0.5 * 3 - 1.5 * np.log(2 * np.pi * 1e-4)
-    np.testing.assert_allclose(chardiff.log_likelihood(model, MEANS + 0.01, conditions=MEANS), exact, atol=0.05)
+    np.testing.assert_allclose(
+        chardiff.log_likelihood(model, MEANS + 0.01, conditions=MEANS), exact, atol=0.05
+    )
 
 
 def test_bad_conditions(plane):
@@ -85,8 +93,17 @@ def test_the_posterior_is_the_commands(tmp_path, root, plane, command):
     np.save(tmp_path / "a.npy", [[1.0, 0.5]])
     np.save(tmp_path / "y.npy", [0.2])
     files = {"observe": tmp_path / "y.npy", "operator": tmp_path / "a.npy", "out": tmp_path / "x.npy"}
-    command("sample", "--observation-noise=0.05", model=root / "examples/models/plane.json", count=64, pilot=4096, **files)
-    ours = chardiff.sample(chardiff.posterior(plane.model(), chardiff.Dense([[1.0, 0.5]]), [0.2], 0.05, pilot=4096), 64)
+    command(
+        "sample",
+        "--observation-noise=0.05",
+        model=root / "examples/models/plane.json",
+        count=64,
+        pilot=4096,
+        **files,
+    )
+    ours = chardiff.sample(
+        chardiff.posterior(plane.model(), chardiff.Dense([[1.0, 0.5]]), [0.2], 0.05, pilot=4096), 64
+    )
     assert np.median(np.abs(ours - np.load(tmp_path / "x.npy"))) < 1e-3
 
 

@@ -38,7 +38,9 @@ def by_pillow(paths, mode):
     return np.stack([np.atleast_3d(Image.open(path).convert(mode)) for path in paths]).transpose(0, 3, 1, 2)
 
 
-@pytest.mark.parametrize(("mode", "seen"), [("RGB", "RGB"), ("RGBA", "RGB"), ("P", "RGB"), ("L", "L"), ("LA", "L"), ("1", "L")])
+@pytest.mark.parametrize(
+    ("mode", "seen"), [("RGB", "RGB"), ("RGBA", "RGB"), ("P", "RGB"), ("L", "L"), ("LA", "L"), ("1", "L")]
+)
 def test_png_is_read_as_pillow_reads_it(tmp_path, mode, seen):
     paths = save_images(tmp_path, convert=lambda image: image.convert(mode))
     (tmp_path / "labels.txt").write_text("stray")
@@ -82,7 +84,9 @@ def test_npz(tmp_path, save):
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float16, torch.bfloat16])
 def test_safetensors(tmp_path, dtype):
     latents = torch.tensor(VALUES).to(dtype)
-    safetensors.torch.save_file({"labels": torch.tensor(LABELS), "latents": latents}, tmp_path / "a.safetensors")
+    safetensors.torch.save_file(
+        {"labels": torch.tensor(LABELS), "latents": latents}, tmp_path / "a.safetensors"
+    )
     assert_values(tmp_path / "a.safetensors", latents.double().numpy())
 
 

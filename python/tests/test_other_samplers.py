@@ -72,7 +72,9 @@ def test_a_state_on_another_device_is_copied_back():
 def test_the_stepper_applies_a_guide_as_sample_does(solver, form):
     grid, guide = chardiff.Grid(MODEL.schedule, 6), chardiff.Gradient(form)
     ours = walk(NOISE.copy(), solver, grid, guide=guide, model=MODEL if form == "exact" else None)
-    np.testing.assert_allclose(ours, chardiff.sample(MODEL, start=NOISE, solver=solver, grid=grid, guide=guide), atol=1e-3)
+    np.testing.assert_allclose(
+        ours, chardiff.sample(MODEL, start=NOISE, solver=solver, grid=grid, guide=guide), atol=1e-3
+    )
     assert np.abs(ours - chardiff.sample(MODEL, start=NOISE, solver=solver, grid=grid)).max() > 1e-2
 
 
@@ -121,7 +123,9 @@ def test_a_flow_model_in_k_diffusion_style():
         sigma = sigma.reshape(-1, 1)
         return 0.25 * (1 - sigma) * x / (0.25 * (1 - sigma) ** 2 + sigma**2)
 
-    sampler = chardiff.k_diffusion.sampler(chardiff.k_diffusion.calibrate(model, (8,), steps=3, flow=True, count=16))
+    sampler = chardiff.k_diffusion.sampler(
+        chardiff.k_diffusion.calibrate(model, (8,), steps=3, flow=True, count=16)
+    )
     noise = torch.tensor(NOISE.reshape(-1, 8))
     assert (sampler(model, noise, torch.linspace(1, 0, 4)) - 0.5 * noise).std() < 0.02
 

@@ -30,7 +30,12 @@ def test_an_unjudged_calibration_shows_its_text(plane):
 
 @pytest.mark.parametrize(
     ("terminal", "notebook", "progress", "shown"),
-    [(True, False, None, True), (False, True, None, True), (False, False, None, False), (True, False, False, False)],
+    [
+        (True, False, None, True),
+        (False, True, None, True),
+        (False, False, None, False),
+        (True, False, False, False),
+    ],
 )
 def test_the_bar_shows_where_someone_is_watching(monkeypatch, plane, terminal, notebook, progress, shown):
     screen = io.StringIO()

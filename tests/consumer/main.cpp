@@ -1,5 +1,5 @@
 #include <chardiff/core/noise.hpp>
-#include <chardiff/io/bytes/json.hpp>
+#include <chardiff/io/diffusers.hpp>
 #include <chardiff/metric/density.hpp>
 #include <cmath>
 
@@ -13,5 +13,6 @@ int main() {
     return chardiff::ChfValues((-u.array().square() / 2).exp());
   };
   const double peak = chardiff::fft::density(normal, {{-8, 8, 64}})(32, 0);
-  return std::abs(peak - chardiff::io::Json::parse("0.3989423").number()) < 1e-6 ? 0 : 1;
+  const auto config = chardiff::io::SchedulerConfig::parse(R"({"_class_name": "DDIMScheduler"})");
+  return std::abs(peak - 0.3989423) < 1e-6 && config.schedule().last_time == 999 ? 0 : 1;
 }

@@ -62,8 +62,8 @@ void mutate(Batch<double>& tensor, std::minstd_rand& random) {
 /// The safetensors file with a few of its texts and tensors changed or dropped, under a checksum that holds.
 std::string rewritten(const io::Path& path, unsigned seed) {
   std::minstd_rand random(seed);
-  io::TensorReader in(path);
-  io::TensorWriter out;
+  detail::TensorReader in(path);
+  detail::TensorWriter out;
   const std::size_t parts = in.metadata().size() + in.names().size();
   for (auto [key, value] : in.metadata()) {
     if (random() % (4 * parts) == 0) mutate(value);

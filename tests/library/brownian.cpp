@@ -13,7 +13,8 @@ double correlation(const Batch<float>& a, const Batch<float>& b) {
 
 Eigen::ArrayXd increment(double from, double to) {
   const Schedule schedule = Schedule::ve();
-  const detail::BrownianStretch stretch({schedule.at_ratio(std::exp(-from)), schedule.at_ratio(std::exp(-to))}, 0, 1);
+  const detail::BrownianStretch stretch(
+      {schedule.at_ratio(std::exp(-from)), schedule.at_ratio(std::exp(-to))}, 0, 1);
   Eigen::ArrayXd values(20000);
   Eigen::ArrayXd room(20000);
   stretch.increment<double>(3, 0, {values.data(), values.size()}, room.data());
@@ -36,7 +37,9 @@ TEST_CASE("With Brownian noise, a seed gives one sample at any number of steps")
   for (const Schedule& schedule : {Schedule::discrete(), Schedule::flow()}) {
     for (const char* solver : {"ddpm", "dpmpp-2m-sde"}) {
       const auto run = [&](int steps, bool brownian) {
-        return sample(plane.model(schedule), testing::sampler(solver, steps, schedule), {.count = 400, .brownian = brownian}).samples;
+        return sample(plane.model(schedule), testing::sampler(solver, steps, schedule),
+                      {.count = 400, .brownian = brownian})
+            .samples;
       };
       CAPTURE(solver, schedule.last_time);
       CHECK(correlation(run(60, false), run(150, false)) < 0.6);
@@ -54,7 +57,8 @@ TEST_CASE("Brownian noise leaves the distribution as it is, and a sample free of
     CHECK(sample(model, sampler, {.count = 1, .first = 777, .brownian = true}).samples.isApprox(x.row(777)));
   }
   const NoiseSource<float> own = [](View<float> out, int /*step*/) { out.setZero(); };
-  CHECK_REFUSED(sample(model, testing::sampler("ddpm", 2), {.count = 1, .noise = own, .brownian = true}), "not both");
+  CHECK_REFUSED(sample(model, testing::sampler("ddpm", 2), {.count = 1, .noise = own, .brownian = true}),
+                "not both");
 }
 
 }  // namespace brownian_tests

@@ -22,8 +22,8 @@ const Plane& plane() {
 
 TEST_CASE("A replayed sample is the same at batch size 1 and 4096, and in concurrent runs") {
   const auto& [target, model, sketch] = plane();
-  for (const Request& request : {Request(sampler("ddpm", 5)), Request(5)}) {
-    const Calibration<float> calibration = calibrate(model, request, sketch, {.count = 4096});
+  for (const RunOutline& outline : {RunOutline(sampler("ddpm", 5)), RunOutline(5)}) {
+    const Calibration<float> calibration = calibrate(model, outline, sketch, {.count = 4096});
     REQUIRE((calibration.has_maps() || calibration.sampler.solver.table() != nullptr));
     const auto run = [&, &shared = model](Index count, Index first) {
       return sample(shared, calibration, {.count = count, .seed = 3, .first = first}).samples;
@@ -108,10 +108,10 @@ TEST_CASE("Validation keeps a calibration that only brings strays back to their 
 
 TEST_CASE("A solver is chosen for a grid that starts at pure noise") {
   const auto& [target, unused, sketch] = plane();
-  Request request = sampler("ddim", 5, Schedule::flow());
-  request.solver.reset();
-  CHECK(calibrate(target.mixture.model(Schedule::flow()), request, sketch, {.count = 1024}).sampler.grid ==
-        request.grid);
+  RunOutline outline = sampler("ddim", 5, Schedule::flow());
+  outline.solver.reset();
+  CHECK(calibrate(target.mixture.model(Schedule::flow()), outline, sketch, {.count = 1024}).sampler.grid ==
+        outline.grid);
 }
 
 TEST_CASE("Live projection corrects its own batch") {

@@ -42,10 +42,10 @@ TEST_CASE("Calibration at 5 calls nears a class's long run, and stays in the cla
   for (const char* solver : {"ddim", "unipc-2"}) {
     const Sampler quick = testing::sampler(solver, 5);
     const Batch<float> plain = sample(model, quick, {.count = 16384, .seed = 2}).samples;
-    Request request(5);
-    request.solver = quick.solver;
+    RunOutline outline(5);
+    outline.solver = quick.solver;
     const Result<float> calibrated =
-        sample(model, calibrate(model, request, sketch), {.count = 16384, .seed = 2});
+        sample(model, calibrate(model, outline, sketch), {.count = 16384, .seed = 2});
     const double before = sliced_wasserstein(plain, slow, 32);
     const double after = sliced_wasserstein(calibrated.samples, slow, 32);
     const double kept_before = classes.share_in(0, plain);

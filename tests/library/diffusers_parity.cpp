@@ -50,7 +50,7 @@ Model<Scalar> network(const io::SchedulerConfig& config, std::vector<double>& ti
 
 /// The relative error of the sample. Also checks the time of each model call.
 template <class Scalar>
-double replay(const io::Json& run, const io::SchedulerConfig& config) {
+double replay(const detail::Json& run, const io::SchedulerConfig& config) {
   const auto eta = run["eta"].is_null() ? std::nullopt : std::optional(run["eta"].number());
   std::vector<double> times;
   Batch<Scalar> start(1, dimension);
@@ -75,10 +75,10 @@ double replay(const io::Json& run, const io::SchedulerConfig& config) {
 TEST_CASE("A config's run gives the model times and the samples of diffusers") {
   const char* other = std::getenv("CHARDIFF_RUNS");
   const auto runs =
-      io::Json::read(other != nullptr ? other : testing::source_path("tests/data/diffusers/runs.json"));
+      detail::Json::read(other != nullptr ? other : testing::source_path("tests/data/diffusers/runs.json"));
   REQUIRE(runs.size() > 0);
   for (std::size_t i = 0; i < runs.size(); ++i) {
-    const io::Json run = runs.at(i);
+    const detail::Json run = runs.at(i);
     std::string json = run["config"].string();
     std::replace(json.begin(), json.end(), '\'', '"');
     INFO("run " << i << ", " << run["steps"].number() << " steps of " << json);

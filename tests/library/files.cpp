@@ -48,7 +48,7 @@ TEST_CASE("Files that cannot be read or written are refused before any work") {
 
 TEST_CASE("No truncation or flipped bit of a safetensors file goes unnoticed") {
   const testing::TemporaryFolder folder;
-  io::TensorWriter writer;
+  detail::TensorWriter writer;
   writer.set("eta", "0.5");
   CHECK_REFUSED(writer.set("condition", "caf\xE9"), "not UTF-8");
   writer.add("a", Batch<float>{{1, 2}});
@@ -60,7 +60,7 @@ TEST_CASE("No truncation or flipped bit of a safetensors file goes unnoticed") {
 
   const auto open = [&](const std::string& bytes) {
     fs::remove(folder / "copy");
-    io::TensorReader reader(folder.write("copy", bytes));
+    detail::TensorReader reader(folder.write("copy", bytes));
     reader.verify();
     return reader;
   };

@@ -32,7 +32,7 @@ TEST_CASE("Version 1 sketches mean what they meant") {
   CHECK(sketch.condition == (kind == "vector" ? "café" : ""));
   CHECK(sketch.texture.empty() == (kind == "vector"));
   const Batch<float> rows =
-      io::TensorReader(stored("v1-" + kind + "-sketch.safetensors")).matrix<float>("validation.held_out");
+      detail::TensorReader(stored("v1-" + kind + "-sketch.safetensors")).matrix<float>("validation.held_out");
   const Batch<float> found = formats::readings(sketch, rows);
   // The last few readings were of the validation's frequencies, whose place the profile takes.
   const Batch<float> expected = io::NpyReader(stored("v1-" + kind + "-readings.npy")).read<float>();
@@ -93,8 +93,8 @@ TEST_CASE("Sketches and calibrations lose nothing on the way through float or do
   io::write_calibration(folder / "float", io::read_calibration<float>(folder / "double"));
   CHECK(contents(folder / "double").size() > contents(calibration).size());
   // Written again it has today's version, so it is compared tensor by tensor.
-  io::TensorReader before(calibration);
-  io::TensorReader after(folder / "float");
+  detail::TensorReader before(calibration);
+  detail::TensorReader after(folder / "float");
   for (const std::string& name : before.names())
     CHECK(same_values(before.matrix<double>(name), after.matrix<double>(name)));
   for (const auto& [key, value] : before.metadata())

@@ -36,7 +36,7 @@ TEST_CASE("Bands are an orthonormal basis, for any kind of sample") {
                                Shape{2, 5, 4, 9}, Shape{130, 2, 2});
   CAPTURE(shape);
   const Index size = shape.dimension();
-  const BandLayout layout = detail::choose_bands<double>(
+  const detail::BandLayout layout = detail::choose_bands<double>(
       Volume::of(shape), walks(40, size, 1), GENERATE(false, true) ? walks(40, size, 2) : Batch<double>());
   const detail::Bands<double> bands(layout);
   detail::TransformRoom<double> room(size);
@@ -51,7 +51,8 @@ TEST_CASE("Bands are an orthonormal basis, for any kind of sample") {
 
 TEST_CASE("A band holds directions of about one variance, the greatest first") {
   const Volume volume{2, 1, 1, 128};
-  const BandLayout layout = detail::choose_bands<double>(volume, walks(400, 256, 1), walks(400, 256, 2));
+  const detail::BandLayout layout =
+      detail::choose_bands<double>(volume, walks(400, 256, 1), walks(400, 256, 2));
   const detail::Bands<double> bands(layout);
   detail::TransformRoom<double> room(256);
   Batch<double> x = walks(1000, 256, 3);
@@ -74,8 +75,8 @@ TEST_CASE("Two axes are a grey image only if its rows are alike") {
 
 TEST_CASE("A table of zeros is DDIM") {
   const Bench bench{testing::two_tones<double>({.shape = {2, 5, 7}})};
-  FittedTable table = detail::regress(bench.study, bench.grid, false, {0, 20}).table;
-  for (FittedRow& row : table.rows) {
+  detail::FittedTable table = detail::regress(bench.study, bench.grid, false, {0, 20}).table;
+  for (detail::FittedRow& row : table.rows) {
     for (auto* weights : {&row.weights, &row.gates.weights}) std::fill(weights->begin(), weights->end(), 0);
   }
   CHECK(relative_error(sample(bench.model, detail::fitted_sampler(table, bench.grid), {.count = 3}).samples,
@@ -135,9 +136,9 @@ TEST_CASE("The adjoint of a fitted run is the gradient that differences give") {
                                  })};
   const detail::Regression start = detail::regress(bench.study, bench.grid, with_start, {0, 20});
   const ConstView<double> noise = bench.runs.noise({0, 3});
-  const Batch<double> pull = Noise{5}.batch<double>(3, noise.cols());
-  std::vector<FittedRow> gradient =
-      detail::Adjoint<double>(bench.model, start.table, bench.grid, noise, 0).gradient(pull);
+  const Batch<double> on_samples = Noise{5}.batch<double>(3, noise.cols());
+  std::vector<detail::FittedRow> gradient =
+      detail::Adjoint<double>(bench.model, start.table, bench.grid, noise, 0).gradient(on_samples);
 
   std::vector<double> found;
   std::vector<double> expected;
@@ -145,10 +146,10 @@ TEST_CASE("The adjoint of a fitted run is the gradient that differences give") {
     const Index size = block.unit.cols();
     const Batch<double> direction = Noise{found.size()}.batch<double>(1, size) * block.unit;
     const auto loss = [&](double by) {
-      FittedTable table = start.table;
+      detail::FittedTable table = start.table;
       detail::add_multiple(block.weights(table.rows), by, direction.data(), size);
       const Sampler sampler = detail::fitted_sampler(table, bench.grid);
-      return sample(bench.model, sampler, {.start = noise}).samples.cwiseProduct(pull).sum() / 3;
+      return sample(bench.model, sampler, {.start = noise}).samples.cwiseProduct(on_samples).sum() / 3;
     };
     found.push_back(detail::dot(block.weights(gradient), direction.data(), size));
     expected.push_back((loss(1e-5) - loss(-1e-5)) / 2e-5);
@@ -161,7 +162,7 @@ TEST_CASE("The adjoint of a fitted run is the gradient that differences give") {
 
 TEST_CASE("Refining repairs a damaged table, and returns a sound one if it cannot improve on it") {
   const Bench bench{testing::two_tones<double>({.shape = {1, 12, 12}})};
-  const auto loss = [&](const FittedTable& table) {
+  const auto loss = [&](const detail::FittedTable& table) {
     return bench.study.loss(detail::fitted_sampler(table, bench.grid), bench.study.held_out);
   };
   detail::Regression start = detail::regress(bench.study, bench.grid, true, bench.study.fitting);

@@ -72,10 +72,11 @@ TEST_CASE("New prompts get their own mean and the right spread in four calls", "
         CAPTURE(shape, prompts, named);
         const ModelOptions options{.shape = shape,
                                    .conditions = prompts == 16 || (named && prompts == 1) ? prompts : 0};
-        const Request request =
-            named ? Request({Ddim{}, make_grid(options.schedule, {.steps = 4, .spacing = Spacing::trailing})})
-                  : Request(4);
-        const auto calibration = calibrate(testing::prompted(options, prompts), request,
+        const RunOutline outline =
+            named ? RunOutline(
+                        {Ddim{}, make_grid(options.schedule, {.steps = 4, .spacing = Spacing::trailing})})
+                  : RunOutline(4);
+        const auto calibration = calibrate(testing::prompted(options, prompts), outline,
                                            {.count = named              ? 256
                                                      : shape.size() > 1 ? 32
                                                                         : 0});
@@ -177,7 +178,7 @@ TEST_CASE("A fitted run is the same in any loop, batch, precision and thread cou
 TEST_CASE("Several step counts, and a run from data, are fitted to one set of long runs") {
   const Model<float> model = two_tones<float>({{2, 6, 6}});
   const CalibrateOptions options{.count = 32};
-  Request half(3);
+  RunOutline half(3);
   half.grid = make_grid(model.schedule(), {.steps = 6, .spacing = Spacing::trailing}).tail(0.5);
   half.part_way = true;
   const auto all = calibrate_each(model, {3, 5, half}, options);
@@ -206,11 +207,11 @@ TEST_CASE("Several step counts, and a run from data, are fitted to one set of lo
 
 TEST_CASE("A named grid is kept, and the start can be left alone") {
   const Model<float> model = two_tones<float>({{1, 8, 8}, Prediction::flow, Schedule::flow()});
-  Request request(4);
-  request.grid = make_grid(model.schedule(), {.steps = 4, .spacing = Spacing::trailing});
-  for (const Request& asked : {request, Request(4)}) {
+  RunOutline outline(4);
+  outline.grid = make_grid(model.schedule(), {.steps = 4, .spacing = Spacing::trailing});
+  for (const RunOutline& asked : {outline, RunOutline(4)}) {
     const auto calibration = calibrate(model, asked, {.count = 16, .start = false});
-    CHECK((calibration.sampler.grid == request.grid) == asked.grid.has_value());
+    CHECK((calibration.sampler.grid == outline.grid) == asked.grid.has_value());
     Batch<float> x = Batch<float>::Ones(1, 64);
     calibration.start(x);
     CHECK(x == Batch<float>::Ones(1, 64));
@@ -270,7 +271,7 @@ TEST_CASE("What a fit cannot do is refused before any long run") {
   CHECK_REFUSED(calibrate(model, 5, {.count = Index{1} << 30}), "limited to 2^32 values");
   CHECK_REFUSED(calibrate(model, 5, {.batch = -1}), "batch must not be negative");
   CHECK_REFUSED(calibrate(model, 5), "only 100 labels");
-  Request elsewhere(3);
+  RunOutline elsewhere(3);
   elsewhere.grid = make_grid(Schedule::flow(), {.steps = 3});
   CHECK_REFUSED(calibrate(model, elsewhere), "another schedule");
   CHECK(rows == 0);

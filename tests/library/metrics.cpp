@@ -1,6 +1,6 @@
+#include "chardiff/guide/drift.hpp"
 #include "chardiff/guide/gradient.hpp"
 #include "chardiff/metric/density.hpp"
-#include "chardiff/guide/drift.hpp"
 #include "chardiff/metric/features.hpp"
 #include "chardiff/metric/two_sample.hpp"
 #include "support/quality.hpp"

@@ -54,8 +54,8 @@ TEST_CASE("A model with no id is known by its answers, in any precision, and is 
   Index rows = 0;
   const Model<float> model = anonymous(modes, rows);
   const testing::TemporaryFolder folder;
-  for (const Request& request : {Request(3), Request(testing::sampler("ddim", 3))}) {
-    io::write_calibration(folder / "file", calibrate(model, request, {.count = request.solver ? 1024 : 32}));
+  for (const RunOutline& outline : {RunOutline(3), RunOutline(testing::sampler("ddim", 3))}) {
+    io::write_calibration(folder / "file", calibrate(model, outline, {.count = outline.solver ? 1024 : 32}));
     const auto calibration = io::read_calibration<float>(folder / "file");
     CHECK_REFUSED(sample(anonymous(others, rows), calibration, {.count = 1}), "for another model");
     const Model<float> halved = anonymous(modes, rows, 8);
@@ -67,9 +67,9 @@ TEST_CASE("A model with no id is known by its answers, in any precision, and is 
 }
 
 TEST_CASE("A calibration that fails at its last call keeps its long runs, for the same model alone") {
-  const Request request = GENERATE(Request(3), Request(testing::sampler("ddim", 3)));
+  const RunOutline outline = GENERATE(RunOutline(3), RunOutline(testing::sampler("ddim", 3)));
   const bool on_disk = GENERATE(false, true);
-  const CalibrateOptions options{.count = request.solver ? 256 : 32};
+  const CalibrateOptions options{.count = outline.solver ? 256 : 32};
   const testing::TemporaryFolder folder;
   Index rows = 0;
   Index spoilt = -1;
@@ -87,23 +87,23 @@ TEST_CASE("A calibration that fails at its last call keeps its long runs, for th
   const auto samples = [&](const Calibration<float>& calibration) {
     return sample(plain, calibration, {.count = 4}).samples;
   };
-  const auto whole = calibrate(model(), request, options);
+  const auto whole = calibrate(model(), outline, options);
   const auto fail_once = [&] {
     spoilt = rows + whole.model_evaluations;
-    CHECK_REFUSED(calibrate(model(), request, options), "not finite");
+    CHECK_REFUSED(calibrate(model(), outline, options), "not finite");
     spoilt = -1;
   };
 
   fail_once();
-  const auto resumed = calibrate(model(), request, options);
-  CHECK(resumed.model_evaluations == whole.model_evaluations - (request.solver ? 2 * 256 * 32 : 32 * 23));
+  const auto resumed = calibrate(model(), outline, options);
+  CHECK(resumed.model_evaluations == whole.model_evaluations - (outline.solver ? 2 * 256 * 32 : 32 * 23));
   CHECK(samples(resumed) == samples(whole));
   CHECK(!exists(folder / "runs"));
 
   fail_once();
   deviation = 0.7;
-  const Batch<float> after_failure = samples(calibrate(model(), request, options));
-  CHECK(after_failure == samples(calibrate(model(), request, options)));
+  const Batch<float> after_failure = samples(calibrate(model(), outline, options));
+  CHECK(after_failure == samples(calibrate(model(), outline, options)));
 }
 
 TEST_CASE("A lasting folder serves another step count, unless a single prompt has changed") {

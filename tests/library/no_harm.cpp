@@ -27,7 +27,7 @@ TEST_CASE("On random targets, shapes, schedules and steps it does no harm, and m
   int improved = 0;
   for (std::uint32_t seed = 1000; seed < 1016; ++seed) {
     testing::sweep::Case setting(seed);
-    if (setting.request.solver || setting.sketched > 0) setting.count = 1024;  // To be quick.
+    if (setting.outline.solver || setting.sketched > 0) setting.count = 1024;  // To be quick.
     const testing::sweep::Outcome outcome = testing::sweep::run(setting, 2048);
     CAPTURE(seed, setting.name, outcome.report);
     CHECK(outcome.w2_ratio() <= 1.05);
@@ -43,7 +43,7 @@ TEST_CASE("Bits stay bits", "[quality]") {
   const Bits bits{{1, 16, 16}, 0.1};
   const Model<float> model = bits.model();
   const Sketch<float> sketch = make_sketch(bits.draw(10000, 1), bits.shape);
-  const Request named = testing::sampler("ddim", 10);
+  const RunOutline named = testing::sampler("ddim", 10);
   const auto off_share = [&](const Calibration<float>& calibration) {
     return Bits::off_share(sample(model, calibration, {.count = 2048, .seed = 2}).samples);
   };
@@ -59,11 +59,11 @@ TEST_CASE("Sparse bits gain on the default sampler, and the report is against th
   const Batch<float> truth = bits.draw(4096, 3);
   const Batch<float> plain = sample(model, default_sampler(model.options(), 5), {.count = 2048}).samples;
   const Sketch<float> sketch = make_sketch(bits.draw(4000, 1), bits.shape);
-  for (const Request& request : {Request(5), Request(trailing(5))}) {
-    const auto calibration = calibrate(model, request, sketch, {.count = 1024});
+  for (const RunOutline& outline : {RunOutline(5), RunOutline(trailing(5))}) {
+    const auto calibration = calibrate(model, outline, sketch, {.count = 1024});
     const Batch<float> x = sample(model, calibration, {.count = 2048}).samples;
     CAPTURE(calibration.validation);
-    CHECK(sliced_wasserstein(x, truth) < (request.solver ? 1.001 : 0.5) * sliced_wasserstein(plain, truth));
+    CHECK(sliced_wasserstein(x, truth) < (outline.solver ? 1.001 : 0.5) * sliced_wasserstein(plain, truth));
     CHECK(Bits::off_share(x) <= Bits::off_share(plain));
     CHECK(calibration.validation.before.sliced_w2 < 1.1 * sliced_wasserstein(plain, truth));
   }

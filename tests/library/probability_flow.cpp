@@ -19,8 +19,8 @@ TEST_CASE("The likelihood is within 0.05 nats of a mixture's exact density", "[q
   const Mixture<float> mixture = testing::example_mixture<float>(name);
   Batch<float> data = mixture.draw(16, 3);
   data.row(0) = mixture.components()[0].mean.cast<float>();
-  for (const Schedule& schedule : {Schedule::discrete(), Schedule::discrete({.betas = Betas::cosine}), Schedule::vp(),
-                                   Schedule::ve(0.002, 500), Schedule::flow()}) {
+  for (const Schedule& schedule : {Schedule::discrete(), Schedule::discrete({.betas = Betas::cosine}),
+                                   Schedule::vp(), Schedule::ve(0.002, 500), Schedule::flow()}) {
     for (const Model<float>& model : {mixture.model(schedule), opaque(mixture.model(schedule))}) {
       const Likelihood found = log_likelihood(model, data);
       CAPTURE(name, schedule.last_time, model.has_pullback(), found.model_calls);
@@ -39,7 +39,8 @@ TEST_CASE("Random probes give an unbiased likelihood, and an exact one where val
 
   const Mixture<float> plane = testing::example_mixture<float>("plane");
   const Batch<float> copies = plane.draw(1).replicate(400, 1);
-  const Eigen::ArrayXd errors = log_likelihood(plane.model(), copies, {.probes = 1}).log_density - plane.log_density(copies);
+  const Eigen::ArrayXd errors =
+      log_likelihood(plane.model(), copies, {.probes = 1}).log_density - plane.log_density(copies);
   const double spread = std::sqrt((errors - errors.mean()).square().mean());
   CHECK(spread > 0.05);
   CHECK(std::abs(errors.mean()) < 0.02 + 3 * spread / 20);
@@ -49,9 +50,11 @@ TEST_CASE("The adaptive solver's error follows its tolerance") {
   const Mixture<double> plane = testing::example_mixture<double>("plane");
   for (const Schedule& schedule : {Schedule::vp(), Schedule::ve(), Schedule::flow()}) {
     const Model<double> model = plane.model(schedule);
-    const GridOptions fine{.steps = 1000, .spacing = Spacing::log_snr,
+    const GridOptions fine{.steps = 1000,
+                           .spacing = Spacing::log_snr,
                            .sigma_max = std::min(schedule.ratio(schedule.last_time), 1e4)};
-    const Batch<double> exact = sample(model, {UniPc{.points = 3}, make_grid(schedule, fine)}, {.count = 32}).samples;
+    const Batch<double> exact =
+        sample(model, {UniPc{.points = 3}, make_grid(schedule, fine)}, {.count = 32}).samples;
     Index calls = 0;
     for (const double tolerance : {1e-2, 1e-4, 1e-6}) {
       const Result<double> result = sample(model, Adaptive{tolerance}, {.count = 32});
@@ -85,7 +88,8 @@ TEST_CASE("What the probability flow cannot do is refused") {
     return Noise{++seed}.batch<float>(x.rows(), x.cols());
   };
   CHECK_REFUSED(sample(Model<float>(rough, {{2}}), Adaptive{1e-8}, {.count = 1}), "too rough");
-  CHECK_REFUSED(log_likelihood(Model<float>(rough, {.shape = {2}, .integer_time = true}), data), "only whole ones");
+  CHECK_REFUSED(log_likelihood(Model<float>(rough, {.shape = {2}, .integer_time = true}), data),
+                "only whole ones");
 }
 
 }  // namespace probability_flow_tests

@@ -27,7 +27,9 @@ TEST_CASE("A report's samples come from one noise, and its chart has the judge's
   const Validation& report = calibration.validation;
   REQUIRE(report.previews.size() >= 3);
   CHECK(report.previews[0].name == "the long run");
-  const auto gap = [&](std::size_t k) { return testing::relative_error(report.previews[k].rows, report.previews[0].rows); };
+  const auto gap = [&](std::size_t k) {
+    return testing::relative_error(report.previews[k].rows, report.previews[0].rows);
+  };
   CHECK(gap(1) < gap(2));
   CHECK(gap(2) < 0.6);
   REQUIRE(report.trends[0].points.size() >= 2);
@@ -47,7 +49,8 @@ TEST_CASE("A report's samples come from one noise, and its chart has the judge's
 
 TEST_CASE("With a sketch, the chart option judges the default sampler at more steps") {
   const Mixture<float> plane = testing::example_mixture<float>("plane");
-  const auto calibration = calibrate(plane.model(), 2, make_sketch(plane.draw(2000)), {.count = 512, .chart = true});
+  const auto calibration =
+      calibrate(plane.model(), 2, make_sketch(plane.draw(2000)), {.count = 512, .chart = true});
   const auto& points = calibration.validation.trends.at(0).points;
   REQUIRE(points.size() == 3);
   CHECK(points[2][0] == 8);

@@ -20,7 +20,7 @@ std::string contents(const Sketch<float>& sketch) {
 /// Every point that a file offers: the rows of its tensors, each cell's centre, and the place of a lone
 /// member that would explain each of a cell's axes.
 Batch<double> points_in(const io::Path& path, Index dimension, Index rows) {
-  io::TensorReader file(path);
+  detail::TensorReader file(path);
   std::vector<double> values;
   const auto add = [&](const Batch<double>& points) {
     values.insert(values.end(), points.data(), points.data() + points.size());
@@ -96,8 +96,8 @@ TEST_CASE("Rows that are equal by chance all count, and copies of too few are re
 
 TEST_CASE("A profile gives the sliced W2 and the ChF distance of a shift, and their sizes by chance") {
   const auto normal = [](Index count, std::uint64_t seed) { return Noise{seed}.batch<float>(count, 32); };
-  const Profile<float> profile = detail::profile_of<float>({32}, normal(20000, 1));
-  const Profile<float> shifted =
+  const detail::Profile<float> profile = detail::profile_of<float>({32}, normal(20000, 1));
+  const detail::Profile<float> shifted =
       detail::profile_like(profile, {32}, Batch<float>(normal(7001, 2).array() + 0.5F));
   CHECK(std::abs(std::sqrt(profile.squared_w2(shifted)) - 0.5) < 0.01);
   const Eigen::ArrayXd phases = 0.5 * profile.frequencies.cast<double>().rowwise().sum();
@@ -107,7 +107,7 @@ TEST_CASE("A profile gives the sliced W2 and the ChF distance of a shift, and th
   double w2 = 0;
   double chf = 0;
   for (std::uint64_t seed = 3; seed < 11; ++seed) {
-    const Profile<float> other = detail::profile_like(profile, {32}, normal(1000, seed));
+    const detail::Profile<float> other = detail::profile_like(profile, {32}, normal(1000, seed));
     w2 += profile.squared_w2(other) / 8;
     chf += profile.chf_distance(other) / 8;
   }

@@ -33,7 +33,7 @@ TEMPLATE_TEST_CASE("Sliced sums equal their definition at every layout", "", flo
 }
 
 TEST_CASE("A slice map equals its definition at every layout") {
-  using Map = SliceMap<float>;
+  using Map = detail::SliceMap<float>;
   for (const Index slices : {1, 3, 16, 37}) {
     const Batch<float> c = Noise{2}.batch<float>(Map::rows, slices);
     Batch<float> x = Noise{1}.batch<float>(1003, slices);
@@ -57,7 +57,7 @@ TEST_CASE("Frames are orthonormal, and lift is the adjoint of project") {
   const Frames<float> frames{make_frame<float>({"cosine"}, {3, 4, 5}), make_frame<float>({"cosine"}, {2, 30}),
                              make_frame<float>({"coordinates"}, {60}),
                              make_frame<float>({"axes", random_axes<float>(60, 60, {})}, {60}),
-                             make_frame<float>({"axes", principal_axes<float>(data, 7)}, {60})};
+                             make_frame<float>({"axes", detail::principal_axes<float>(data, 7)}, {60})};
   for (const auto& frame : frames) {
     const Batch<float> matrix = slices_of(*frame, Batch<float>(Batch<float>::Identity(60, 60)));
     Batch<float> y = Batch<float>::Identity(frame->slices(), frame->slices());
@@ -100,13 +100,14 @@ TEST_CASE("The randomised principal axes are those of the covariance") {
   const Batch<float> x =
       (Noise{1}.batch<float>(2000, 3) * Eigen::Vector3f(9, 5, 3).asDiagonal()).lazyProduct(axes) +
       0.3F * Noise{2}.batch<float>(2000, 300);
-  CHECK(principal_axes<float>(x, 3).lazyProduct(axes.transpose()).diagonal().cwiseAbs().minCoeff() > 0.99);
+  CHECK(detail::principal_axes<float>(x, 3).lazyProduct(axes.transpose()).diagonal().cwiseAbs().minCoeff() >
+        0.99);
 }
 
 TEST_CASE("Patch filters lift their own responses back to the image") {
   for (const Layout layout : {Layout{3, 9, 8}, Layout{2, 1, 70}}) {
-    for (const auto& [side, dilation] : TextureBins<float>::patches) {
-      const PatchFilters<float> filters(layout, side, dilation);
+    for (const auto& [side, dilation] : detail::TextureBins<float>::patches) {
+      const detail::PatchFilters<float> filters(layout, side, dilation);
       const Batch<float> x = Noise{1}.batch<float>(1, layout.dimension());
       Batch<float> lifted = 0 * x;
       auto work = filters.work();
@@ -121,7 +122,7 @@ TEST_CASE("Patch responses are the cosine transform of each patch") {
   const Layout layout{2, 9, 11};
   const Batch<double> x = Noise{1}.batch<double>(1, layout.dimension());
   for (const auto& [side, dilation] : {std::array<Index, 2>{3, 2}, {3, 1}, {2, 1}}) {
-    const PatchFilters<double> filters(layout, side, dilation);
+    const detail::PatchFilters<double> filters(layout, side, dilation);
     auto work = filters.work();
     filters.project(x.data(), work);
     const Index last = layout.pixels() - 1 - (side - 1) * dilation * (layout.width + 1);
@@ -145,9 +146,9 @@ TEST_CASE(
   sketcher.add(x);
   sketcher.end_moments({});
   sketcher.add(x);
-  const SliceSketch<float> sketch = sketcher.finish({});
+  const detail::SliceSketch<float> sketch = sketcher.finish({});
   const double share = x.cast<double>().mean();
-  for (Index k = 0; k < SliceSketch<float>::radii; ++k) {
+  for (Index k = 0; k < detail::SliceSketch<float>::radii; ++k) {
     const double rate = 4.2 * static_cast<double>(k) / 63 / std::sqrt(share * (1 - share));
     const auto expected = std::polar(share, rate * (1 - share)) + std::polar(1 - share, -rate * share);
     CHECK(std::abs(std::complex<double>(sketch.chf(2 * k, 0), sketch.chf(2 * k + 1, 0)) - expected) < 1e-5);
@@ -157,7 +158,7 @@ TEST_CASE(
 TEST_CASE("A sketch gives the closed-form ChF of each slice at any level") {
   const auto mixture = testing::example_mixture<float>("plane");
   const Sketch<float> sketch = make_sketch(mixture.draw(200000));
-  const SliceSketch<float>& slices = sketch.slices[0];
+  const detail::SliceSketch<float>& slices = sketch.slices[0];
   const Batch<double> axis = slices.frame->record().values.row(1).cast<double>();
   for (const Level level : {Level{1, 0}, Level{0.9, 0.3}}) {
     const double variance = slices.variance_at(level)[1];

@@ -64,7 +64,7 @@ inline Batch<float> readings(const Sketch<float>& sketch, ConstView<float> sampl
     for (Index i = 0; i < values.size(); ++i) all.push_back(values(i / values.cols(), i % values.cols()));
   };
   const ConstView<float> x = samples.slice(0, 2);
-  for (const SliceSketch<float>& slices : sketch.slices) {
+  for (const detail::SliceSketch<float>& slices : sketch.slices) {
     add(slices_of(*slices.frame, x));
     add(slices.mean);
     add(slices.variance_at({0.8, 0.6}));
@@ -87,8 +87,9 @@ inline Batch<float> readings(const Sketch<float>& sketch, ConstView<float> sampl
 
 /// How far fixed samples lie from a sketch's profile.
 inline Batch<float> profile_readings(const Sketch<float>& sketch) {
-  const Profile<float>& profile = sketch.profile;
-  const Profile<float> other = detail::profile_like(profile, sketch.shape, start(sketch.shape.dimension()));
+  const detail::Profile<float>& profile = sketch.profile;
+  const detail::Profile<float> other =
+      detail::profile_like(profile, sketch.shape, start(sketch.shape.dimension()));
   return Batch<double>{{profile.squared_w2(other), profile.chf_distance(other), profile.w2_chance(10),
                         profile.scatter, profile.range[0], profile.range[1]}}
       .cast<float>();

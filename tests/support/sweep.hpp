@@ -54,7 +54,7 @@ struct Case {
   std::string name;
   Tiled target;
   Schedule schedule;
-  Request request;
+  RunOutline outline;
   Index sketched;  ///< 0 for no data.
   Index count;
 
@@ -95,19 +95,19 @@ struct Case {
       : target(random_target(random, name)),
         schedule(pick(random, {Schedule::discrete(), Schedule::discrete({.betas = Betas::cosine}),
                                Schedule::vp(), Schedule::ve(), Schedule::flow()})),
-        request(pick(random, {1, 2, 3, 4, 5, 6, 8, 10, 16, 25})),
+        outline(pick(random, {1, 2, 3, 4, 5, 6, 8, 10, 16, 25})),
         sketched(pick<Index>(random, {0, 0, 0, 100, 1000, 20000, 20000})),
         count(pick<Index>(random, {0, 0, 0, 1024})) {
     const std::string solver =
         pick<std::string>(random, {"", "", "", "", "ddim", "ddpm", "dpmpp-2m", "unipc-3", "dpmpp-2m-sde"});
     const std::string grid =
         solver.empty() ? "" : pick<std::string>(random, {"", "quadratic", "trailing", "karras"});
-    if (!solver.empty()) request.solver = make_solver(solver);
+    if (!solver.empty()) outline.solver = make_solver(solver);
     if (!grid.empty())
-      request.grid = make_grid(schedule, {.steps = request.steps, .spacing = spacing_names().parse(grid)});
+      outline.grid = make_grid(schedule, {.steps = outline.steps, .spacing = spacing_names().parse(grid)});
     if (solver.empty() && sketched == 0) count /= 16;
     name += text("; ", process_names().name(schedule.process), ' ', betas_names().name(schedule.betas), ", ",
-                 request.steps, " steps ", solver, ' ', grid, ", sketch ", sketched, ", count ", count);
+                 outline.steps, " steps ", solver, ' ', grid, ", sketch ", sketched, ", count ", count);
   }
 };
 
@@ -148,8 +148,8 @@ inline Outcome run(const Case& setting, Index samples) {
   const Model<float> model = target.model(setting.schedule);
   const CalibrateOptions options{.count = setting.count};
   const auto calibration =
-      setting.sketched == 0 ? calibrate(model, setting.request, options)
-                            : calibrate(model, setting.request,
+      setting.sketched == 0 ? calibrate(model, setting.outline, options)
+                            : calibrate(model, setting.outline,
                                         make_sketch(target.draw(setting.sketched, 1), target.shape), options);
   const Batch<float> truth = target.draw(4 * samples, 2);
   constexpr Index pairs = 512;
@@ -163,9 +163,9 @@ inline Outcome run(const Case& setting, Index samples) {
     return Figures{sliced_wasserstein(x, truth, 16, 4), target.off_share(x),
                    (x.topRows(pairs) - ends).rowwise().norm().mean()};
   };
-  Outcome outcome{measure(calibration), measure(default_sampler(model.options(), setting.request.steps)), 0,
+  Outcome outcome{measure(calibration), measure(default_sampler(model.options(), setting.outline.steps)), 0,
                   samples, calibration.validation};
-  if (const auto named = detail::named_sampler(model, setting.request)) {
+  if (const auto named = detail::named_sampler(model, setting.outline)) {
     const Figures other = measure(*named);
     if (other.w2 < outcome.plain.w2) outcome.plain = other;
   }

@@ -7,7 +7,7 @@
 
 #include "chardiff/core/volume.hpp"
 
-namespace chardiff {
+namespace chardiff::detail {
 
 /// How a sample is split into bands: groups of orthonormal directions of about the same variance.
 ///
@@ -98,4 +98,4 @@ struct BandLayout {
   [[nodiscard]] Index frame_rings() const { return octave(volume.frames - 1) + 1; }
 };
 
-}  // namespace chardiff
+}  // namespace chardiff::detail

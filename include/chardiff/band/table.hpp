@@ -9,9 +9,7 @@
 #include "chardiff/band/layout.hpp"
 #include "chardiff/core/level.hpp"
 
-namespace chardiff {
-
-namespace detail {
+namespace chardiff::detail {
 
 template <class Scalar>
 class Bands;
@@ -36,8 +34,6 @@ class SharedBands {
   mutable std::mutex mutex_;
   mutable std::array<std::shared_ptr<const void>, 2> made_;
 };
-
-}  // namespace detail
 
 /// Weights that differ from pixel to pixel, as functions of that pixel's estimate of x0 and its last change.
 /// They let a flat background, a textured surface and an edge that is still moving each take their own step.
@@ -68,7 +64,7 @@ struct FittedRow {
 
 /// All that the fitted solver knows. It holds no sample and no condition.
 struct FittedTable {
-  std::shared_ptr<const detail::SharedBands> bands;
+  std::shared_ptr<const SharedBands> bands;
   std::vector<Level> levels{};
   /// Row 0 makes the first state from unit noise, and is empty if the noise is used as it is. Row i + 1 is
   /// step i.
@@ -93,4 +89,4 @@ struct FittedTable {
   }
 };
 
-}  // namespace chardiff
+}  // namespace chardiff::detail

@@ -31,51 +31,54 @@ Calibration<Scalar> best_candidate(References<Scalar>& references, Proposer<Scal
     if (report.trends[0].points.size() > 1) report.trends[0].name = "the best plain sampler at each count";
   } else if (references.options.chart && proposer.is_whole()) {
     const int steps = calibration.sampler.grid.steps();
-    auto trend = std::ranges::find_if(report.trends, [](const Trend& each) { return each.name.ends_with("default"); });
+    auto trend =
+        std::ranges::find_if(report.trends, [](const Trend& each) { return each.name.ends_with("default"); });
     if (trend == report.trends.end()) trend = report.trends.insert(trend, {"the default sampler", {}});
     for (const int factor : {2, 4}) {
-      const Candidate<Scalar> longer = proposer.candidate(default_sampler(calibration.model, factor * steps), "");
+      const Candidate<Scalar> longer =
+          proposer.candidate(default_sampler(calibration.model, factor * steps), "");
       trend->points.push_back(chart_point(longer, judge.mark(longer, judge.run(longer))));
     }
   }
   return calibration;
 }
 
-/// The whole of calibration: gather references once, and for each request propose candidates, judge them and
+/// The whole of calibration: gather references once, and for each outline propose candidates, judge them and
 /// keep the best.
 template <class Scalar>
-std::vector<Calibration<Scalar>> run_calibrations(const Model<Scalar>& model, std::vector<Request> requests,
+std::vector<Calibration<Scalar>> run_calibrations(const Model<Scalar>& model,
+                                                  std::vector<RunOutline> outlines,
                                                   const Sketch<Scalar>* sketch,
                                                   const CalibrateOptions& options) {
   if (sketch) require_sketch_fits(*sketch, model.options());
-  require(!requests.empty(), "calibration needs at least one request");
-  Request longest = requests[0];
-  for (Request& request : requests) {
-    require(request.steps >= 1, "calibration needs at least one step, got ", request.steps);
-    require(request.solver.has_value() == longest.solver.has_value(),
-            "requests that share their long runs must all name a solver, or none");
-    require(!request.part_way || (request.grid && !request.solver && !sketch),
+  require(!outlines.empty(), "calibration needs at least one outline");
+  RunOutline longest = outlines[0];
+  for (RunOutline& outline : outlines) {
+    require(outline.steps >= 1, "calibration needs at least one step, got ", outline.steps);
+    require(outline.solver.has_value() == longest.solver.has_value(),
+            "outlines that share their long runs must all name a solver, or none");
+    require(!outline.part_way || (outline.grid && !outline.solver && !sketch),
             "a run from part-way needs a grid, and takes no solver and no sketch");
-    const std::optional<Sampler> named = named_sampler(model, request);
-    if (request.grid) request.grid = named->grid;
-    longest.steps = std::max(longest.steps, request.steps);
-    longest.part_way = longest.part_way || request.part_way;
+    const std::optional<Sampler> named = named_sampler(model, outline);
+    if (outline.grid) outline.grid = named->grid;
+    longest.steps = std::max(longest.steps, outline.steps);
+    longest.part_way = longest.part_way || outline.part_way;
   }
 
   References<Scalar> references(model, longest, sketch, options);
   std::vector<Calibration<Scalar>> all;
-  for (const Request& request : requests) {
-    Proposer<Scalar> proposer(references, request);
+  for (const RunOutline& outline : outlines) {
+    Proposer<Scalar> proposer(references, outline);
     Calibration<Scalar>& calibration = all.emplace_back([&] {
-      if (references.batch == 0 && request.steps > max_fitted_steps)
+      if (references.batch == 0 && outline.steps > max_fitted_steps)
         return proposer.baselines()[0].calibration;
       if (references.pieces().empty()) references.gather();
-      references.aim(request);
+      references.aim(outline);
       return options.validate ? best_candidate(references, proposer) : proposer.propose()[0].calibration;
     }());
-    const std::optional<Sampler> named = named_sampler(model, request);
+    const std::optional<Sampler> named = named_sampler(model, outline);
     const Sampler& kept = calibration.sampler;
-    if ((request.solver && !(kept.solver == named->solver)) || (request.grid && kept.grid != named->grid))
+    if ((outline.solver && !(kept.solver == named->solver)) || (outline.grid && kept.grid != named->grid))
       calibration.replaced = named;
   }
 
@@ -94,13 +97,13 @@ std::vector<Calibration<Scalar>> run_calibrations(const Model<Scalar>& model, st
 
 }  // namespace detail
 
-/// Calibrates towards the data that a sketch describes. What the request leaves open is chosen: the solver,
+/// Calibrates towards the data that a sketch describes. What the outline leaves open is chosen: the solver,
 /// the grid, and whether to start part-way, from the sketch's clusters. Fails if the model's own samples are
 /// nothing like that data.
 template <class Scalar>
-Calibration<Scalar> calibrate(const Model<Scalar>& model, const Request& request,
+Calibration<Scalar> calibrate(const Model<Scalar>& model, const RunOutline& outline,
                               const Sketch<Scalar>& sketch, const CalibrateOptions& options = {}) {
-  return std::move(detail::run_calibrations(model, {request}, &sketch, options)[0]);
+  return std::move(detail::run_calibrations(model, {outline}, &sketch, options)[0]);
 }
 
 /// Calibrates towards the model's own long runs. A solver is fitted to them, and serves any condition like
@@ -108,17 +111,17 @@ Calibration<Scalar> calibrate(const Model<Scalar>& model, const Request& request
 ///
 /// If it fails part-way, the model keeps the long runs for the next try.
 template <class Scalar>
-Calibration<Scalar> calibrate(const Model<Scalar>& model, const Request& request,
+Calibration<Scalar> calibrate(const Model<Scalar>& model, const RunOutline& outline,
                               const CalibrateOptions& options = {}) {
-  return std::move(detail::run_calibrations<Scalar>(model, {request}, nullptr, options)[0]);
+  return std::move(detail::run_calibrations<Scalar>(model, {outline}, nullptr, options)[0]);
 }
 
-/// The same for several requests, such as step counts, from one set of long runs. Each calibration's
+/// The same for several outlines, such as step counts, from one set of long runs. Each calibration's
 /// `model_evaluations` is the cost of them all.
 template <class Scalar>
-std::vector<Calibration<Scalar>> calibrate_each(const Model<Scalar>& model, std::vector<Request> requests,
+std::vector<Calibration<Scalar>> calibrate_each(const Model<Scalar>& model, std::vector<RunOutline> outlines,
                                                 const CalibrateOptions& options = {}) {
-  return detail::run_calibrations<Scalar>(model, std::move(requests), nullptr, options);
+  return detail::run_calibrations<Scalar>(model, std::move(outlines), nullptr, options);
 }
 
 /// A sketch of long runs of the model itself. It draws twice the count of a batch for maps, and adds that
@@ -126,10 +129,10 @@ std::vector<Calibration<Scalar>> calibrate_each(const Model<Scalar>& model, std:
 template <class Scalar>
 Sketch<Scalar> sketch_model(const Model<Scalar>& model, CalibrateOptions options = {},
                             Index* evaluations = nullptr) {
-  Request request(1);
-  request.solver = Ddim{};
+  RunOutline outline(1);
+  outline.solver = Ddim{};
   options.replace = false;
-  detail::References<Scalar> references(model, request, nullptr, options);
+  detail::References<Scalar> references(model, outline, nullptr, options);
   references.gather();
   references.meter.finish();
   if (evaluations != nullptr) *evaluations += references.meter.evaluations();

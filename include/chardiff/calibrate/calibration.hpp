@@ -57,10 +57,10 @@ struct Calibration {
   std::optional<Clusters<Scalar>> clusters{};
   std::vector<Correction<Scalar>> corrections{};  ///< One for each step.
   Validation validation{};
-  Index model_evaluations = 0;           ///< The one-time cost: samples times model calls, over all stages.
-  std::optional<Signature> signature{};  ///< For a model with no id, under one condition.
-  std::optional<Sampler> replaced{};     ///< The sampler that was named, if another won.
-  std::map<std::string, std::string> notes{};  ///< Yours, or a wrapper's. A file keeps them.
+  Index model_evaluations = 0;  ///< The one-time cost: samples times model calls, over all stages.
+  std::optional<detail::Signature> signature{};  ///< For a model with no id, under one condition.
+  std::optional<Sampler> replaced{};             ///< The sampler that was named, if another won.
+  std::map<std::string, std::string> notes{};    ///< Yours, or a wrapper's. A file keeps them.
   bool part_way = false;  ///< Whether runs start from data, given as `from`, rather than from noise.
 
   /// In your own loop: turns unit normal noise into the first state, in place.

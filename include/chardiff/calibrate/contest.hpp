@@ -115,12 +115,12 @@ class Contest {
     for (std::size_t i = 0; i < baselines_; ++i) {
       Entry& plain = entries_[i];
       const auto objection = [&] { return judge_.objection(entry.marks, plain.marks, unpaired); };
-      if (!objection() &&
-          entry.marks.off_share + entry.marks.astray > plain.marks.off_share + plain.marks.astray) {
+      if (!objection() && entry.marks.off_share + entry.marks.switched_share >
+                              plain.marks.off_share + plain.marks.switched_share) {
         for (Entry* each : {&entry, &plain}) judge_.look_again(each->candidate, each->marks);
       }
-      // A default that is further than the named sampler has often collapsed, and so has no strays to its
-      // credit.
+      // A default that is further than the named sampler has often collapsed, and so has no samples off to
+      // its credit.
       const bool counts = plain.marks.distance <= entries_[0].marks.distance;
       const std::optional<std::string> found = counts ? objection() : std::nullopt;
       entry.objections.push_back(found ? text(*found, ' ', plain.candidate.name()) : "");

@@ -10,15 +10,16 @@
 namespace chardiff::detail {
 
 /// Judges samples one by one, with the model's help and no data. At little noise a denoiser hardly moves a
-/// true sample. It pulls one that has left its mode, or its range in a single pixel, much further than any of
+/// true sample. It moves one that has left its mode, or its range in a single pixel, much further than any of
 /// its own.
 template <class Scalar>
 class Critic {
  public:
   struct Opinion {
-    /// For each sample, its pull over the limit of the model's own. Over 1 is off.
+    /// For each sample, its displacement over the limit of the model's own. Over 1 is off.
     std::vector<double> factors;
-    /// The mean logarithm of the pulls, less that of the model's own. It is negative if modes are too narrow.
+    /// The mean logarithm of the displacements, less that of the model's own. It is negative if modes are too
+    /// narrow.
     double typical;
   };
 
@@ -37,16 +38,16 @@ class Critic {
     }
     std::vector<std::vector<double>> own(2 * probes_.size());
     for (const auto& [first, rows] : references.pieces()) {
-      const Batch<double> found = pulls(*rows, first);
+      const Batch<double> found = displacements(*rows, first);
       for (Index i = 0; i < found.size(); ++i) own[i % found.cols()].push_back(found.data()[i]);
     }
-    for (const double pull : own[0]) typical_ += std::log(pull) / static_cast<double>(own[0].size());
+    for (const double moved : own[0]) typical_ += std::log(moved) / static_cast<double>(own[0].size());
     for (std::vector<double>& values : own) {
-      // Long runs have a few strays of their own.
+      // Long runs have a few samples that are off.
       const auto high =
           values.end() - 1 - static_cast<Index>(tuning::rare / 3 * static_cast<double>(values.size()));
       std::nth_element(values.begin(), high, values.end());
-      limits_.push_back(tuning::stray * *high);
+      limits_.push_back(tuning::off_factor * *high);
     }
     // Against long runs the ChF distance sees grain, and only single values count here.
     if (!references.sketch && !sharp) limits_[0] = limits_[1];
@@ -54,7 +55,7 @@ class Critic {
 
   /// Of samples whose indices begin at `first`.
   [[nodiscard]] Opinion operator()(ConstView<Scalar> x, Index first) const {
-    const Batch<double> found = pulls(x, first);
+    const Batch<double> found = displacements(x, first);
     Opinion opinion{std::vector<double>(x.rows()), -typical_};
     for (Index i = 0; i < x.rows(); ++i) {
       for (Index k = 0; k < found.cols(); ++k)
@@ -75,7 +76,7 @@ class Critic {
 
   /// For each sample and each probe: the root mean square and the largest value of how far the model moves
   /// it.
-  [[nodiscard]] Batch<double> pulls(ConstView<Scalar> x, Index first) const {
+  [[nodiscard]] Batch<double> displacements(ConstView<Scalar> x, Index first) const {
     const Index size = x.cols();
     const Batch<Scalar> noisy =
         x +

@@ -18,10 +18,10 @@ struct Marks : Score {
   double chance = 0;    ///< How much of `distance` is the judge's own sampling error.
   double caution = 0;   ///< How much more of a gain in it the sketch's own error might explain.
   double chf_chance = 0;
-  double excess = 0;  ///< The mean logarithm of the factor by which samples are off.
-  double astray = 0;  ///< The share that end on another picture than their long runs.
-  double width = 0;   ///< See Judged.
-  double rank = 0;    ///< The other measures in one, to choose among candidates that do no harm.
+  double excess = 0;          ///< The mean logarithm of the factor by which samples are off.
+  double switched_share = 0;  ///< The share that end on another picture than their long runs.
+  double width = 0;           ///< See Judged.
+  double rank = 0;            ///< The other measures in one, to choose among candidates that do no harm.
   Index count = 0;
   Preview preview{};
 };
@@ -61,7 +61,7 @@ class Judge {
     Marks marks = references_.sketch ? against_sketch(x, candidate.uses_sketch())
                                      : against_long_runs(ended, grid.levels.back());
     marks.preview = Preview::of<Scalar>(candidate.name(), model_.options().shape, x);
-    const double typical = add_strays(marks, x);
+    const double typical = count_off(marks, x);
     // Against long runs, the pairs' loss already sees all that these do.
     if (!references_.sketch) return marks;
     marks.rank += std::pow(marks.off_share / tuning::rare, 2);
@@ -72,13 +72,14 @@ class Judge {
   /// The samples that every candidate aims at, if each has its own.
   [[nodiscard]] std::optional<Preview> long_runs() const {
     if (references_.sketch) return std::nullopt;
-    return Preview::of<Scalar>("the long run", model_.options().shape, references_.study().long_runs.samples(runs_));
+    return Preview::of<Scalar>("the long run", model_.options().shape,
+                               references_.study().long_runs.samples(runs_));
   }
 
-  /// Counts strays among more samples, if there were too few to tell a rare fault from chance.
+  /// Counts those that are off among more samples, if there were too few to tell a rare fault from chance.
   void look_again(const Candidate<Scalar>& candidate, Marks& marks) const {
     for (std::uint64_t round = 1; round < 8 && marks.count < std::min<Index>(512, 8 * runs_.count); ++round)
-      add_strays(marks, finished(run(candidate, round), candidate.calibration.sampler.grid));
+      count_off(marks, finished(run(candidate, round), candidate.calibration.sampler.grid));
   }
 
   /// Why a candidate may be worse than a plain sampler, or nothing if it is not. A named solver that draws
@@ -88,8 +89,9 @@ class Judge {
     const auto beyond_chance = [&](double mine, double theirs) {
       return mine - theirs > 2 * std::sqrt((mine + theirs) / static_cast<double>(own.count));
     };
-    // A blurred or collapsed run has no strays, but it is on the wrong picture, and that counts for no less.
-    const double spared = std::max(0.0, plain.astray - own.astray);
+    // A blurred or collapsed run has no samples off, but it is on the wrong picture, and that counts for no
+    // less.
+    const double spared = std::max(0.0, plain.switched_share - own.switched_share);
     const double chf_gain = (plain.chf_distance - own.chf_distance) / (tuning::doubt * own.chf_chance);
     // Caution is for a plain sampler that may have nothing wrong with it.
     if (own.distance + (chf_gain > tuning::doubt ? 0 : own.caution) >
@@ -110,7 +112,7 @@ class Judge {
     // Truer widths do not make up for samples that have left their modes.
     const double counted = std::abs(own.off_share - other.off_share) <= tuning::rare ? 1 : 0;
     const auto whole = [&](const Marks& marks) {
-      return marks.rank + counted * std::pow(marks.width / tuning::pull_unit, 2);
+      return marks.rank + counted * std::pow(marks.width / tuning::width_unit, 2);
     };
     return whole(own) + (own.chance > 0 ? 2 : 0) < tuning::clear_gain * whole(other);
   }
@@ -126,8 +128,8 @@ class Judge {
     return {0, std::max(enough, std::min<Index>(8192, (Index{1} << 17) / dimension))};
   }
 
-  /// Takes more samples into the share that is off. Returns the error of their typical pull.
-  double add_strays(Marks& marks, ConstView<Scalar> x) const {
+  /// Takes more samples into the share that is off. Returns the error of their typical displacement.
+  double count_off(Marks& marks, ConstView<Scalar> x) const {
     const auto [factors, typical] = critic_(x, runs_.first);
     for (const double factor : factors) {
       const double share = 1 / static_cast<double>(++marks.count);
@@ -172,7 +174,7 @@ class Judge {
     Marks marks{{study.grain(x, end, runs_), sliced_wasserstein(x, targets, Profile<Scalar>::directions)}};
     const double share = 1 / static_cast<double>(gaps.size());
     for (const Gap& gap : gaps) {
-      marks.astray += gap.square > tuning::astray * tuning::astray ? share : 0;
+      marks.switched_share += gap.square > tuning::other_picture * tuning::other_picture ? share : 0;
       marks.chf_chance += share * share * gap.texture;
     }
     marks.error = mean_error(gaps);

@@ -14,7 +14,7 @@ namespace chardiff {
 
 /// What to calibrate: a Sampler, or just a number of steps, which leaves the solver and the grid to be
 /// chosen.
-struct Request {
+struct RunOutline {
   int steps;
   std::optional<Solver> solver{};
   std::optional<Grid> grid{};
@@ -22,8 +22,8 @@ struct Request {
   /// then move the grid's other levels. It needs a grid, and takes no sketch and no solver.
   bool part_way = false;
 
-  Request(int step_count) : steps(step_count) {}
-  Request(Sampler sampler)
+  RunOutline(int step_count) : steps(step_count) {}
+  RunOutline(Sampler sampler)
       : steps(sampler.grid.steps()), solver(std::move(sampler.solver)), grid(std::move(sampler.grid)) {}
 };
 
@@ -85,13 +85,13 @@ struct CalibrateOptions {
 
 namespace detail {
 
-/// What a request names, completed by the defaults. Fails, before any model call, if that cannot be run.
+/// What an outline names, completed by the defaults. Fails, before any model call, if that cannot be run.
 template <class Scalar>
-std::optional<Sampler> named_sampler(const Model<Scalar>& model, const Request& request) {
-  const Solver solver = request.solver.value_or(default_solver());
-  const Sampler sampler = request.grid ? fit_to(model, {solver, *request.grid})
-                                       : default_sampler(model.options(), request.steps, solver);
-  if (!request.solver && !request.grid) return std::nullopt;
+std::optional<Sampler> named_sampler(const Model<Scalar>& model, const RunOutline& outline) {
+  const Solver solver = outline.solver.value_or(default_solver());
+  const Sampler sampler = outline.grid ? fit_to(model, {solver, *outline.grid})
+                                       : default_sampler(model.options(), outline.steps, solver);
+  if (!outline.solver && !outline.grid) return std::nullopt;
   sampler.grid.check();
   const Plan checked(sampler, model.options().predicts);
   return sampler;

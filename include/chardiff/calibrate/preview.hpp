@@ -30,12 +30,14 @@ struct Preview {
       return {std::move(name), std::nullopt, std::move(points)};
     }
     const Volume whole = shape.size() == 2 ? Volume{1, 1, shape[0], shape[1]} : Volume::of(shape);
-    const Layout part{whole.channels >= 3 ? 3 : 1, std::min<Index>(whole.height, 96), std::min<Index>(whole.width, 96)};
+    const Layout part{whole.channels >= 3 ? 3 : 1, std::min<Index>(whole.height, 96),
+                      std::min<Index>(whole.width, 96)};
     Batch<float> images(std::min<Index>(x.rows(), 8), part.dimension());
     detail::for_entries(images.rows(), images.cols(), [&](Index i, Index j) {
       const Index row = j / part.width % part.height * whole.height / part.height;
       const Index column = j % part.width * whole.width / part.width;
-      images(i, j) = static_cast<float>(x(i, j / part.pixels() * whole.pixels() + row * whole.width + column));
+      images(i, j) =
+          static_cast<float>(x(i, j / part.pixels() * whole.pixels() + row * whole.width + column));
     });
     return {std::move(name), part, std::move(images)};
   }

@@ -38,24 +38,24 @@ class References {
   double miss = 0;               ///< The sliced W2 by which the model's samples miss the data, beyond doubt.
 
   /// Looks at the model, at little cost.
-  References(const Model<Scalar>& given, const Request& request, const Sketch<Scalar>* data,
+  References(const Model<Scalar>& given, const RunOutline& outline, const Sketch<Scalar>* data,
              const CalibrateOptions& settings)
       : meter(given, settings),
         options(settings),
         sketch(data),
         long_steps_(std::max(
             tuning::long_steps,
-            static_cast<int>(tuning::long_per_step * std::min(request.steps, max_fitted_steps) + 1e-6))) {
+            static_cast<int>(tuning::long_per_step * std::min(outline.steps, max_fitted_steps) + 1e-6))) {
     const Index dimension = model.dimension();
-    const bool named = sketch || request.solver;
+    const bool named = sketch || outline.solver;
     // Maps can hold short vectors to thin modes, and the many samples that they need are cheap.
-    const bool brief = !request.part_way && model.options().shape.size() == 1 &&
+    const bool brief = !outline.part_way && model.options().shape.size() == 1 &&
                        dimension <= BandLayout::max_axes &&
                        (options.count == 0 || options.count >= min_projection_batch);
     const Index rows = named || brief ? options.count_for(dimension) : 0;
     runs_ = options.long_runs_for(dimension, long_steps_, named);
     // Without data, maps would only pull every prompt towards the mix of those that they saw.
-    const bool needs_maps = sketch || (request.solver && !(options.replace && options.validate));
+    const bool needs_maps = sketch || (outline.solver && !(options.replace && options.validate));
     if (!needs_maps) meter.deal(deal_conditions(model.options().conditions, fitting(), held_out(), seed()));
     rough_ = glimpse(meter, needs_maps ? rows : runs_, seed());
     spread = spread_of<Scalar>(rough_);
@@ -109,10 +109,10 @@ class References {
     return all;
   }
 
-  /// Makes the short runs of the study start as this request's do.
-  void aim(const Request& request) {
-    if (request.part_way) (void)study();
-    if (study_) study_->part_way = request.part_way;
+  /// Makes the short runs of the study start as this outline's do.
+  void aim(const RunOutline& outline) {
+    if (outline.part_way) (void)study();
+    if (study_) study_->part_way = outline.part_way;
   }
 
   /// The long runs with all their states. They are made when first asked for.

@@ -10,7 +10,7 @@
 #include "chardiff/core/tuning.hpp"
 #include "chardiff/model/model.hpp"
 
-namespace chardiff {
+namespace chardiff::detail {
 
 /// A model's answers to a fixed probe, by which one that has no id is known again.
 struct Signature {
@@ -34,8 +34,7 @@ struct Signature {
       const Batch<Scalar> clean = model.denoise(ConstView<Scalar>(x).slice(i, 1), {level, sample});
       for (Index k = 0; k < directions; ++k) {
         const Batch<Scalar> direction = Noise{0, Purpose::choice, 8}.batch<Scalar>(1, dimension, k);
-        signature.answers(i, k) =
-            detail::dot(clean.data(), direction.data(), dimension) / std::sqrt(dimension);
+        signature.answers(i, k) = dot(clean.data(), direction.data(), dimension) / std::sqrt(dimension);
       }
     }
     return signature;
@@ -51,15 +50,15 @@ struct Signature {
     if (model.memory().matched(key(shifted))) return;
     Batch<double> gaps = of(model, level, centre, sample).answers;
     require_size(answers, gaps.rows(), gaps.cols(), "the calibration's signature");
-    detail::add_multiple(gaps.data(), -1.0, answers.data(), gaps.size());
-    if (shifted) gaps = detail::centred<double>(gaps, detail::column_means<double>(gaps));
-    const double gap = std::sqrt(detail::mean_products<double>(gaps, gaps).mean()) / level.ratio();
+    add_multiple(gaps.data(), -1.0, answers.data(), gaps.size());
+    if (shifted) gaps = centred<double>(gaps, column_means<double>(gaps));
+    const double gap = std::sqrt(mean_products<double>(gaps, gaps).mean()) / level.ratio();
     require(
-        gap <= detail::tuning::other_model,
-        "the calibration is for another model: this one's answers differ by ", std::round(100 * gap),
+        gap <= tuning::other_model, "the calibration is for another model: this one's answers differ by ",
+        std::round(100 * gap),
         "% of the data's spread. If only the prompt is new, calibrate on several, or declare `conditions`");
     model.memory().note_match(key(shifted));
   }
 };
 
-}  // namespace chardiff
+}  // namespace chardiff::detail

@@ -40,14 +40,14 @@ std::optional<double> start_level(const References<Scalar>& references) {
 
 /// The solver and the Karras grid from there that end nearest the long runs, when they start on their path.
 template <class Scalar>
-Sampler sampler_from(const Study<Scalar>& study, const Request& request, double high) {
+Sampler sampler_from(const Study<Scalar>& study, const RunOutline& outline, double high) {
   const Runs runs = study.fitting.head(std::max<Index>(16, (Index{1} << 15) / study.model.dimension()));
   std::optional<Sampler> best;
   double least = std::numeric_limits<double>::infinity();
   for (const Solver& solver :
-       request.solver ? std::vector{*request.solver} : std::vector<Solver>{UniPc{}, UniPc{.points = 3}}) {
+       outline.solver ? std::vector{*outline.solver} : std::vector<Solver>{UniPc{}, UniPc{.points = 3}}) {
     for (int rung = 0; rung < 6; ++rung) {
-      const Grid grid = karras_grid(study.model.options(), study.spread, request.steps, high,
+      const Grid grid = karras_grid(study.model.options(), study.spread, outline.steps, high,
                                     tuning::early_end / (1 << rung));
       const Batch<Scalar> x = walk<Scalar>(study.model, {without_noise(solver, grid), grid},
                                            study.long_runs.states(grid.levels[0], runs), {})

@@ -74,9 +74,9 @@ class Consistency {
 
   [[nodiscard]] GradientParts<Scalar> exact_gradient(const Residual& residual) const {
     const Table damping = table([&](Index k) { return spread(k); });
-    const Pull pull(residual);
+    const WeightedResidual weighted(residual);
     auto parts = waves_.template lift<2>({at_.x, shift_}, [&](Index k) {
-      return [q = damping[k], c = pull[k]](const auto& phases) {
+      return [q = damping[k], c = weighted[k]](const auto& phases) {
         const auto e = detail::wave<Scalar>(phases[0]);
         const Pack b = slope(c, e);
         const Pack along = c.cos * e.cos + c.sin * e.sin;
@@ -103,9 +103,9 @@ class Consistency {
 
   [[nodiscard]] GradientParts<Scalar> tweedie_gradient(const Residual& residual) const {
     const Table blur = table([&](Index k) { return std::exp(-spread(k) / 2); });
-    const Pull pull(residual);
+    const WeightedResidual weighted(residual);
     auto parts = waves_.template lift<2>({at_.x, at_.mu}, [&](Index k) {
-      return [g = blur[k], c = pull[k]](const auto& phases) {
+      return [g = blur[k], c = weighted[k]](const auto& phases) {
         return std::array{slope(c, detail::wave<Scalar>(phases[0])),
                           -g * slope(c, detail::wave<Scalar>(phases[1]))};
       };
@@ -145,10 +145,10 @@ class Consistency {
   };
 
   /// w r, as packs.
-  struct Pull {
+  struct WeightedResidual {
     Table real, imaginary;
 
-    explicit Pull(const Residual& r)
+    explicit WeightedResidual(const Residual& r)
         : real(r.values.size(), [&](Index k) { return r.weights[k] * r.values[k].real(); }),
           imaginary(r.values.size(), [&](Index k) { return r.weights[k] * r.values[k].imag(); }) {}
     detail::Wave<Scalar> operator[](Index k) const { return {real[k], imaginary[k]}; }

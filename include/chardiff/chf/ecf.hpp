@@ -60,7 +60,7 @@ ChfValues wave_sums(ConstView<Scalar> x, ConstView<Scalar> u) {
 
 /// For each row of x, the gradient of the sum over the frequencies of Re(conj(residual) exp(i u.x)).
 template <class Scalar>
-Batch<Scalar> wave_pulls(ConstView<Scalar> x, ConstView<Scalar> u, const ChfValues& residual) {
+Batch<Scalar> wave_gradient(ConstView<Scalar> x, ConstView<Scalar> u, const ChfValues& residual) {
   const PerFrequency<Scalar> real(u.rows(), [&](Index k) { return residual[k].real(); });
   const PerFrequency<Scalar> imaginary(u.rows(), [&](Index k) { return residual[k].imag(); });
   return std::move(Waves<Scalar>(u, true).template lift<1>({x}, [&](Index k) {
@@ -164,7 +164,7 @@ Batch<Scalar> chf_distance_gradient(const Matrix& x, Given<ConstView<Scalar>> u,
   Batch<Scalar> gradient(x.rows(), x.cols());
   detail::with_exact_phases<Scalar>(x, u, [&](auto part, auto same_u, Index first) {
     gradient.middleRows(first, part.rows()) =
-        detail::wave_pulls(part, same_u, residual).template cast<Scalar>();
+        detail::wave_gradient(part, same_u, residual).template cast<Scalar>();
   });
   return gradient;
 }

@@ -5,109 +5,13 @@
 #include <utility>
 #include <vector>
 
-#include "chardiff/chf/ecf.hpp"
+#include "chardiff/chf/patch_waves.hpp"
 #include "chardiff/core/decompose.hpp"
 #include "chardiff/core/moments.hpp"
 #include "chardiff/core/noise.hpp"
 #include "chardiff/core/volume.hpp"
 
 namespace chardiff {
-
-namespace detail {
-
-/// The 3 x 3 patches, across all channels, of a volume whose planes are first averaged in squares.
-template <class Scalar>
-class PatchGrid {
- public:
-  /// With more channels than this, each is a sample of patches by itself: the cost grows as their square.
-  static constexpr Index max_channels = 64;
-
-  PatchGrid(const Volume& volume, Index scale)
-      : volume_(volume),
-        channels_(volume.channels <= max_channels ? volume.channels : 1),
-        down_(volume.height, scale),
-        across_(volume.width, scale) {}
-
-  /// Whether the planes are still large enough for a whole patch.
-  [[nodiscard]] bool whole() const { return down_.whole && across_.whole && volume_.plane() > 1; }
-  [[nodiscard]] Index channels() const { return channels_; }
-  [[nodiscard]] Index length() const { return channels_ * down_.window * across_.window; }
-  [[nodiscard]] Index count() const { return layers() * down_.places() * across_.places(); }
-
-  /// One patch in each row, less the channels' centres.
-  [[nodiscard]] Batch<Scalar> gather(const Scalar* x, const std::vector<double>& centres) const {
-    std::vector<Scalar> small(small_size());
-    const auto share = Scalar(1) / static_cast<Scalar>(down_.scale * across_.scale);
-    for_pixels([&](Index channel, Index pixel, Index square) {
-      small[square] += share * (x[pixel] - static_cast<Scalar>(centres[channel]));
-    });
-    Batch<Scalar> patches(count(), length());
-    for_entries([&](Index entry, Index square) { patches.data()[entry] = small[square]; });
-    return patches;
-  }
-
-  /// x += the adjoint of `gather`.
-  void scatter(const Batch<Scalar>& patches, Scalar* x) const {
-    std::vector<Scalar> small(small_size());
-    for_entries([&](Index entry, Index square) { small[square] += patches.data()[entry]; });
-    const auto share = Scalar(1) / static_cast<Scalar>(down_.scale * across_.scale);
-    for_pixels([&](Index /*channel*/, Index pixel, Index square) { x[pixel] += share * small[square]; });
-  }
-
- private:
-  struct Axis {
-    Index scale, squares, window;
-    bool whole;
-
-    Axis(Index side, Index wanted)
-        : scale(side > 1 ? wanted : 1),
-          squares(side / scale),
-          window(std::min<Index>(3, squares)),
-          whole(side == 1 || window == 3) {}
-    [[nodiscard]] Index places() const { return squares - window + 1; }
-  };
-
-  [[nodiscard]] Index layers() const { return volume_.channels / channels_ * volume_.frames; }
-  [[nodiscard]] Index small_size() const { return layers() * down_.squares * across_.squares * channels_; }
-
-  // The averaged planes hold their channels last, so that each row of a patch is one run of memory.
-  template <class Visit>
-  void for_pixels(const Visit& visit) const {
-    for (Index plane = 0; plane < channels_ * layers(); ++plane) {
-      for (Index row = 0; row < down_.squares * down_.scale; ++row) {
-        const Index line = plane % layers() * down_.squares + row / down_.scale;
-        const Index first = line * across_.squares * channels_ + plane / layers();
-        const Index pixel = (plane * volume_.height + row) * volume_.width;
-        const Index channel = plane / volume_.frames;
-        for (Index offset = 0; offset < across_.scale; ++offset) {
-          for (Index square = 0; square < across_.squares; ++square)
-            visit(channel, pixel + square * across_.scale + offset, first + square * channels_);
-        }
-      }
-    }
-  }
-
-  template <class Visit>
-  void for_entries(const Visit& visit) const {
-    const Index run = across_.window * channels_;
-    for (Index line = 0, entry = 0; line < layers() * down_.places(); ++line) {
-      const Index top = line / down_.places() * down_.squares + line % down_.places();
-      for (Index column = 0; column < across_.places(); ++column) {
-        for (Index row = top; row < top + down_.window; ++row, entry += run) {
-          const Index first = (row * across_.squares + column) * channels_;
-          for (Index k = 0; k < run; ++k) visit(entry + k, first + k);
-        }
-      }
-    }
-  }
-
-  Volume volume_;
-  Index channels_;
-  Axis down_;
-  Axis across_;
-};
-
-}  // namespace detail
 
 /// A distance between the textures of two samples. Each is taken as a distribution of 3 x 3 patches, at up
 /// to three scales, and their empirical ChFs are compared. Unlike square error it does not reward blur, and
@@ -122,12 +26,10 @@ class PatchChf {
       : centres_(std::move(centres)) {
     require_size(examples, std::max<Index>(1, examples.rows()), volume.dimension(), "the examples");
     require(std::ssize(centres_) == volume.channels, "a patch distance needs a centre for each channel");
-    for (const Index scale : {1, 2, 4}) {
-      const detail::PatchGrid<Scalar> grid(volume, scale);
-      if (scale > 1 && !grid.whole()) break;
-      grids_.push_back(grid);
-      whiteners_.push_back(whitener_of(grid, examples));
-    }
+    grids_.emplace_back(volume);
+    while (grids_.size() < 3 && grids_.back().can_halve()) grids_.push_back(grids_.back().halved());
+    for (std::size_t scale = 0; scale < grids_.size(); ++scale)
+      whiteners_.push_back(whitener_of(scale, examples));
   }
 
   /// Random frequencies. At half of them a typical patch has a phase of 1.5 radians, give or take a factor of
@@ -154,35 +56,53 @@ class PatchChf {
 
   /// A sample's ChF at the finest scale.
   [[nodiscard]] ChfValues finest(const Scalar* x, const Frequencies& frequencies) const {
-    return detail::wave_sums<Scalar>(grids_[0].gather(x, centres_), frequencies[0]) / grids_[0].count();
+    return detail::PatchWaves<Scalar>(grids_[0], frequencies[0]).sums(grids_[0].arrange(x, centres_)) /
+           grids_[0].count();
   }
 
   /// The distance between two samples. Its gradient in the first is added to `gradient`, if that is given.
   double operator()(const Scalar* x, const Scalar* target, const Frequencies& frequencies,
                     Scalar* gradient = nullptr) const {
-    double distance = 0;
-    for (std::size_t scale = 0; scale < grids_.size(); ++scale) {
-      const detail::PatchGrid<Scalar>& grid = grids_[scale];
-      const Batch<Scalar>& u = frequencies[scale];
-      ChfValues residual = -detail::wave_sums<Scalar>(grid.gather(target, centres_), u);
-      const Batch<Scalar> patches = grid.gather(x, centres_);
-      residual += detail::wave_sums<Scalar>(patches, u);
-      const double weight = 1 / (std::pow(grid.count(), 2) * static_cast<double>(u.rows()));
-      distance += weight * residual.squaredNorm();
-      if (gradient) grid.scatter(detail::wave_pulls<Scalar>(patches, u, 2 * weight * residual), gradient);
-    }
+    Planes slopes;
+    const double distance = from_scale(0, grids_[0].arrange(x, centres_), grids_[0].arrange(target, centres_),
+                                       frequencies, gradient ? &slopes : nullptr);
+    if (gradient) grids_[0].add_arranged(slopes, gradient);
     return distance;
   }
 
  private:
-  [[nodiscard]] detail::PackedMatrix<Scalar> whitener_of(const detail::PatchGrid<Scalar>& grid,
+  using Planes = typename detail::PatchGrid<Scalar>::Planes;
+
+  /// The distance at this scale and the coarser ones, and its gradient in the planes x.
+  double from_scale(std::size_t scale, const Planes& x, const Planes& target, const Frequencies& frequencies,
+                    Planes* gradient) const {
+    const detail::PatchGrid<Scalar>& grid = grids_[scale];
+    detail::PatchWaves<Scalar> waves(grid, frequencies[scale]);
+    ChfValues residual = -waves.sums(target);
+    residual += waves.sums(x, gradient != nullptr);
+    const double weight = 1 / (std::pow(grid.count(), 2) * static_cast<double>(residual.size()));
+    if (gradient) *gradient = waves.gradient(2 * weight * residual, x.size());
+    double coarser = 0;
+    if (scale + 1 < grids_.size()) {
+      Planes small;
+      coarser =
+          from_scale(scale + 1, grid.halve(x), grid.halve(target), frequencies, gradient ? &small : nullptr);
+      if (gradient) grid.add_halved(small, *gradient);
+    }
+    return weight * residual.squaredNorm() + coarser;
+  }
+
+  [[nodiscard]] detail::PackedMatrix<Scalar> whitener_of(std::size_t scale,
                                                          ConstView<Scalar> examples) const {
+    const detail::PatchGrid<Scalar>& grid = grids_[scale];
     constexpr Index enough = 1 << 14;  // Patches, for a covariance that only sets units.
     const Index each =
         std::min(grid.count(), detail::divide_up(enough, std::min<Index>(32, examples.rows())));
     Batch<Scalar> patches(std::min(examples.rows(), detail::divide_up(enough, each)) * each, grid.length());
     for (Index i = 0; i < patches.rows() / each; ++i) {
-      const Batch<Scalar> all = grid.gather(&examples.coeffRef(i, 0), centres_);
+      Planes planes = grids_[0].arrange(&examples.coeffRef(i, 0), centres_);
+      for (std::size_t finer = 0; finer < scale; ++finer) planes = grids_[finer].halve(planes);
+      const Batch<Scalar> all = grid.gather(planes);
       for (Index k = 0; k < each; ++k) patches.row(i * each + k) = all.row(k * grid.count() / each);
     }
     Batch<double> covariance =

@@ -14,9 +14,11 @@ template <class Scalar>
 class Conditional {
  public:
   /// Row i of `conditions` belongs to row i of x.
-  using Predict = std::function<Batch<Scalar>(ConstView<Scalar> x, const Level& level, ConstView<Scalar> conditions)>;
+  using Predict =
+      std::function<Batch<Scalar>(ConstView<Scalar> x, const Level& level, ConstView<Scalar> conditions)>;
 
-  Conditional(Predict predict, ModelOptions options) : predict_(std::move(predict)), options_(std::move(options)) {}
+  Conditional(Predict predict, ModelOptions options)
+      : predict_(std::move(predict)), options_(std::move(options)) {}
 
   /// The model whose samples, from the index `first` on, take these rows in turn. It holds a copy of them.
   [[nodiscard]] Model<Scalar> given(ConstView<Scalar> conditions, Index first = 0) const {
@@ -45,7 +47,8 @@ template <class Scalar, class Run>
 Result<Scalar> sample(const Conditional<Scalar>& model, const Run& run, Given<ConstView<Scalar>> conditions,
                       SampleOptions<Scalar> options = {}) {
   require(options.count == 0 || options.count == conditions.rows() || conditions.rows() == 1, "count is ",
-          options.count, ", but there are ", conditions.rows(), " conditions; give one for each sample, or one for all");
+          options.count, ", but there are ", conditions.rows(),
+          " conditions; give one for each sample, or one for all");
   if (options.count == 0 && conditions.rows() > 1) options.count = conditions.rows();
   if (options.count + options.start.rows() + options.from.rows() == 0) options.count = 1;
   return sample(model.given(conditions, options.first), run, options);
@@ -53,9 +56,9 @@ Result<Scalar> sample(const Conditional<Scalar>& model, const Run& run, Given<Co
 
 /// Fits a solver under these conditions, of which some are held out to judge it. It then serves any others.
 template <class Scalar>
-Calibration<Scalar> calibrate(const Conditional<Scalar>& model, const Request& request,
+Calibration<Scalar> calibrate(const Conditional<Scalar>& model, const RunOutline& outline,
                               Given<ConstView<Scalar>> conditions, const CalibrateOptions& options = {}) {
-  return calibrate(model.given(conditions), request, options);
+  return calibrate(model.given(conditions), outline, options);
 }
 
 }  // namespace chardiff

@@ -12,7 +12,16 @@
 namespace chardiff {
 
 /// What noise is drawn for. One seed gives independent noise for each purpose.
-enum class Purpose : std::uint32_t { sampling, frequencies, radii, frames, choice, calibration, validation, path };
+enum class Purpose : std::uint32_t {
+  sampling,
+  frequencies,
+  radii,
+  frames,
+  choice,
+  calibration,
+  validation,
+  path
+};
 
 namespace detail {
 

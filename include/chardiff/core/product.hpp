@@ -64,8 +64,19 @@ class PackedMatrix {
     }
   }
 
-  /// The same with a right-hand side that is used once, and so is not worth packing: `columns` of rows that
-  /// are `stride` apart. Up to a register past the end of each is read.
+  /// y = x * matrix, where each row of x is `runs` equal runs of memory that start `jump` apart, and the rows
+  /// start `stride` apart. They may overlap, as the patches of an image do.
+  void multiply_runs(const Scalar* x, Index stride, Index runs, Index jump, View<Scalar> y) const {
+    for_tiles(columns_, panel, [&](Index first, Index size) {
+      const Index width = round_up(size, lanes<Scalar>);
+      run<panel_packs>({x, values_.data() + first * rows_, y.data() + first, stride, width, y.cols(),
+                        rows_ / runs, std::min(width, y.cols() - first), false, runs, jump},
+                       width / lanes<Scalar>, y.rows());
+    });
+  }
+
+  /// y = x * matrix with a right-hand side that is used once, and so is not worth packing: `columns` of rows
+  /// that are `stride` apart. Up to a register past the end of each is read.
   static void multiply_rows(ConstView<Scalar> x, const Scalar* rows, Index stride, Index columns, Scalar* y,
                             Index y_stride, bool add = false) {
     for_tiles(columns, panel, [&](Index first, Index size) {
@@ -87,6 +98,8 @@ class PackedMatrix {
     Scalar* y;
     Index x_stride, matrix_stride, y_stride, length, room;
     bool add;
+    Index runs = 1;  // Each of that length.
+    Index jump = 0;
   };
 
   template <int Packs>
@@ -106,11 +119,14 @@ class PackedMatrix {
 #pragma GCC unroll 24
     for (int i = 0; i < Height * Packs; ++i) sums[i] = Pack<Scalar>(Scalar(0));
     const Scalar* x = job.x + row * job.x_stride;
-    for (Index k = 0; k < job.length; ++k) {
+    const Scalar* matrix = job.matrix;
+    for (Index left = job.runs; left > 0; --left, x += job.jump) {
+      for (Index k = 0; k < job.length; ++k, matrix += job.matrix_stride) {
 #pragma GCC unroll 24
-      for (int i = 0; i < Height * Packs; ++i) {
-        sums[i] = xsimd::fma(Pack<Scalar>(x[i / Packs * job.x_stride + k]),
-                             load(job.matrix + k * job.matrix_stride + i % Packs * lanes<Scalar>), sums[i]);
+        for (int i = 0; i < Height * Packs; ++i) {
+          sums[i] = xsimd::fma(Pack<Scalar>(x[i / Packs * job.x_stride + k]),
+                               load(matrix + i % Packs * lanes<Scalar>), sums[i]);
+        }
       }
     }
     const Index stride = job.y_stride;

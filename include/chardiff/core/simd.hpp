@@ -127,6 +127,18 @@ template <class Scalar>
   return {xsimd::fnma(half.sin, half.sin, Pack<Scalar>(Scalar(1))), half.sin * half.cos};
 }
 
+/// The wave's sine alone, to a millionth in float.
+template <class Scalar>
+[[gnu::always_inline]] inline Pack<Scalar> sine(const Pack<Scalar>& turns) {
+  if constexpr (std::is_same_v<Scalar, float>) {
+    const Pack<float> t = turns - xsimd::nearbyint(turns);
+    return t * polynomial<float>(t * t, -12.2688106, 41.2037128, -76.5796809, 81.5961381, -41.3414194,
+                                 6.28318279);
+  } else {
+    return wave<Scalar>(turns).sin;
+  }
+}
+
 /// Radians in one turn.
 inline constexpr double turn = 6.283185307179586476925;
 

@@ -42,18 +42,18 @@ inline constexpr double doubt = 5;
 /// A candidate displaces a preferred one only with less than this share of its error.
 inline constexpr double clear_gain = 0.9;
 /// A sample is off if the model would move it this many times as far as any of its own.
-inline constexpr double stray = 1.25;
+inline constexpr double off_factor = 1.25;
 /// Short samples are probed at this share of the spread too, which is about the width of a broad mode.
 inline constexpr double wide_probe = 0.1;
 /// Against long runs, faults fainter than this share of the spread are not counted: a network sees any grain.
 inline constexpr double faint = 0.01;
 /// And a sample is off too if it ends this share of the spread from its long run, which is another picture.
-inline constexpr double astray = 0.5;
+inline constexpr double other_picture = 0.5;
 /// This share of samples may be just off. Far off, they may be only if as many of a plain sampler's are.
 inline constexpr double rare = 0.003;
 /// In ranking, that share off counts as much as a distance at its chance level. So does this error in how far
 /// the model moves a typical sample, which is about that of the modes' widths.
-inline constexpr double pull_unit = 0.07;
+inline constexpr double width_unit = 0.07;
 /// Data is suspect if it lies further than this from the model's samples, as a share of their spread. Two
 /// swapped columns in 32 come to 0.3.
 inline constexpr double foreign = 0.2;

@@ -44,30 +44,30 @@ class Adjoint {
   [[nodiscard]] const Batch<Scalar>& samples() const { return states_.back(); }
 
   /// Given the loss's gradient in each sample, its gradient in each weight, laid out as the table's rows.
-  std::vector<FittedRow> gradient(Batch<Scalar> pull) {
+  std::vector<FittedRow> gradient(Batch<Scalar> on_state) {
     std::vector<FittedRow> result = table_.rows;
-    const Batch<Scalar> zero = Batch<Scalar>::Zero(rows(), pull.cols());
+    const Batch<Scalar> zero = Batch<Scalar>::Zero(rows(), on_state.cols());
     owed_pixels_ = zero;
     owed_bands_ = {zero, zero};
     for (int row = grid_.steps(); row >= (table_.has_start() ? 0 : 1); --row) {
       const Index banded = bands_.count() * terms;
       const bool through_model = row > (table_.has_start() ? 0 : 1);
       Batch<double> each = Batch<double>::Zero(rows(), banded + Gates::features);
-      Batch<Scalar> on_estimate(rows(), pull.cols());
+      Batch<Scalar> on_estimate(rows(), on_state.cols());
       rooms_.each(rows(), [&](Index i, TransformRoom<Scalar>& room) {
-        std::vector<Scalar> coefficients(pull.cols());
-        bands_.project(&pull(i, 0), coefficients.data(), room);
+        std::vector<Scalar> coefficients(on_state.cols());
+        bands_.project(&on_state(i, 0), coefficients.data(), room);
         add_band_products(bands_, terms_[row].coefficients(i), coefficients.data(), &each(i, 0));
-        if (row > 0) add_gate_products(row, i, &pull(i, 0), &each(i, banded));
-        if (through_model) pull_back(row, i, coefficients.data(), &pull(i, 0), &on_estimate(i, 0), room);
+        if (row > 0) add_gate_products(row, i, &on_state(i, 0), &each(i, banded));
+        if (through_model) step_back(row, i, coefficients.data(), &on_state(i, 0), &on_estimate(i, 0), room);
       });
       const Row means = column_means<double>(each);
       std::copy_n(means.data(), banded, result[row].weights.begin());
       std::copy_n(means.data() + banded, result[row].gates.weights.size(), result[row].gates.weights.begin());
       if (!through_model) break;
       // Each coordinate moves by 3% of the noise, which a network in half precision still resolves.
-      pull += model_.pullback(states_[row - 1], {grid_.levels[row - 1], first_}, estimates_[row - 1],
-                              on_estimate, 0.03 * std::sqrt(pull.cols()));
+      on_state += model_.pullback(states_[row - 1], {grid_.levels[row - 1], first_}, estimates_[row - 1],
+                                  on_estimate, 0.03 * std::sqrt(on_state.cols()));
     }
     return result;
   }
@@ -75,17 +75,17 @@ class Adjoint {
  private:
   [[nodiscard]] Index rows() const { return states_[0].rows(); }
 
-  void add_gate_products(int row, Index i, const Scalar* pull, double* totals) const {
+  void add_gate_products(int row, Index i, const Scalar* on_state, double* totals) const {
     for_gate_features(table_.rows[row].gates, bands_.layout(), terms_[row].pixels(i),
                       [&](const Scratch<Scalar>& features, Index first, Index size) {
                         for (Index k = 0; k < Gates::features; ++k)
-                          totals[k] += dot(features.at(k), pull + first, size);
+                          totals[k] += dot(features.at(k), on_state + first, size);
                       });
   }
 
-  /// Takes the pull on the state that a row made, as pixels and as coefficients. Leaves in its place A, the
-  /// direct pull on the state before, and writes B, the pull on the estimate there.
-  void pull_back(int row, Index i, const Scalar* coefficients, Scalar* pull, Scalar* on_estimate,
+  /// Takes the gradient in the state that a row made, as pixels and as coefficients. Leaves in its place A,
+  /// the direct gradient in the state before, and writes B, the gradient in the estimate there.
+  void step_back(int row, Index i, const Scalar* coefficients, Scalar* on_state, Scalar* on_estimate,
                  TransformRoom<Scalar>& room) {
     const FittedRow& weights = table_.rows[row];
     const Move move = grid_.move(row - 1);
@@ -94,7 +94,7 @@ class Adjoint {
     const Scalar changed_before = row > 2 ? 1 : 0;
     using Values = Pack<Scalar>;
     for_channels<Scalar>(weights.gates, bands_.layout(), [&](const auto& kernel, Index first, Index size) {
-      for_packs(terms_[row].pixels(i), std::array{pull, on_estimate, &owed_pixels_(i, 0)}, first, size,
+      for_packs(terms_[row].pixels(i), std::array{on_state, on_estimate, &owed_pixels_(i, 0)}, first, size,
                 [&](const auto& in, auto& out) {
                   typename GateKernel<Scalar>::All slopes;
                   const auto all = kernel.template gates<true>(in, &slopes);
@@ -116,7 +116,7 @@ class Adjoint {
       });
       bands_.lift(room.spare(), onto, room);
     };
-    lift(pull, [&](const auto& w, Index j) { return w[1] * coefficients[j]; });
+    lift(on_state, [&](const auto& w, Index j) { return w[1] * coefficients[j]; });
     lift(on_estimate,
          [&, next = &owed_bands_[0](i, 0), later = &owed_bands_[1](i, 0)](const auto& w, Index j) {
            const Scalar total = next[j] + (w[2] + changes * w[3]) * coefficients[j];
@@ -124,10 +124,10 @@ class Adjoint {
            later[j] = -changed_before * w[4] * coefficients[j];
            return total;
          });
-    // So far `pull` is that on the noise, which is (x - alpha estimate) / sigma.
+    // So far `on_state` is the gradient in the noise, which is (x - alpha estimate) / sigma.
     const Index size = bands_.dimension();
-    add_multiple(on_estimate, -move.from.alpha / move.from.sigma, pull, size);
-    Line<Scalar>(pull, size) *= static_cast<Scalar>(1 / move.from.sigma);
+    add_multiple(on_estimate, -move.from.alpha / move.from.sigma, on_state, size);
+    Line<Scalar>(on_state, size) *= static_cast<Scalar>(1 / move.from.sigma);
   }
 
   const Model<Scalar>& model_;
@@ -139,7 +139,7 @@ class Adjoint {
   std::vector<Terms<Scalar>> terms_;  // For each row.
   std::vector<Batch<Scalar>> states_;
   std::vector<Batch<Scalar>> estimates_;
-  // Pulls on the two estimates before the one in hand, from the later rows that weighed them.
+  // Gradients in the two estimates before the one in hand, from the later rows that weighed them.
   Batch<Scalar> owed_pixels_;
   std::array<Batch<Scalar>, 2> owed_bands_;
 };

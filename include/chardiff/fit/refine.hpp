@@ -83,11 +83,11 @@ FittedTable refine(const Study<Scalar>& study, const Regression& start, const Gr
       const auto frequencies = study.frequencies(++round);
       Adjoint<Scalar> adjoint(study.model, table, grid, study.starts(grid, runs), runs.first);
       const Batch<Scalar> targets = study.long_runs.states(grid.levels.back(), runs);
-      Batch<Scalar> pull(runs.count, targets.cols());
+      Batch<Scalar> on_state(runs.count, targets.cols());
       for_parts(runs.count, 1, [&](Index i, Index /*size*/) {
-        study.gap(&adjoint.samples()(i, 0), &targets(i, 0), frequencies, &pull(i, 0));
+        study.gap(&adjoint.samples()(i, 0), &targets(i, 0), frequencies, &on_state(i, 0));
       });
-      adam.step(table.rows, adjoint.gradient(std::move(pull)), rate);
+      adam.step(table.rows, adjoint.gradient(std::move(on_state)), rate);
       for (const Block& block : start.blocks) {
         for (Index j = 0; j < block.unit.cols(); ++j)
           block.weights(mean.rows)[j] +=

@@ -116,7 +116,9 @@ class Study {
     return gaps(run(sampler, runs), sampler.grid.levels.back(), runs);
   }
 
-  [[nodiscard]] double loss(const Sampler& sampler, Runs runs) const { return mean_loss(gaps(sampler, runs)); }
+  [[nodiscard]] double loss(const Sampler& sampler, Runs runs) const {
+    return mean_loss(gaps(sampler, runs));
+  }
 
  private:
   std::uint64_t seed_;

@@ -7,7 +7,7 @@
 #include "chardiff/core/tuning.hpp"
 #include "chardiff/frame/catalogue.hpp"
 
-namespace chardiff {
+namespace chardiff::detail {
 
 /// Up to this many values in a sample, a sketch has a slice for each. That takes a kilobyte a value.
 inline constexpr Index most_slices = 16384;
@@ -23,8 +23,7 @@ Frames<Scalar> choose_frames(ConstView<Scalar> x, const Shape& shape, ConstView<
   const auto add_rotation = [&](Index leading) {
     const Batch<Scalar> turn = random_axes<Scalar>(
         leading, leading, {seed, Purpose::frames, static_cast<std::uint32_t>(frames.size() + 1)});
-    frames.push_back(
-        frame("axes", detail::product(turn, detail::PackedMatrix<Scalar>(principal.topRows(leading)))));
+    frames.push_back(frame("axes", product(turn, PackedMatrix<Scalar>(principal.topRows(leading)))));
   };
   if (Layout::of(shape)) {
     frames.push_back(frame("axes", principal.topRows(std::min<Index>(64, principal.rows()))));
@@ -35,11 +34,10 @@ Frames<Scalar> choose_frames(ConstView<Scalar> x, const Shape& shape, ConstView<
     return frames;
   }
   // A slice that crosses a thin direction pushes samples off the data, further than a later frame can undo.
-  const detail::Row variances = detail::column_variances<Scalar>(
-      slices_of(AxesFrame<Scalar>(principal), detail::centred(x, detail::column_means(x))));
-  const auto thick =
-      principal.topRows(std::max<Index>(1, (variances > detail::tuning::thin * variances[0]).count()));
-  const detail::Row inside = thick.colwise().squaredNorm().template cast<double>();
+  const Row variances =
+      column_variances<Scalar>(slices_of(AxesFrame<Scalar>(principal), centred(x, column_means(x))));
+  const auto thick = principal.topRows(std::max<Index>(1, (variances > tuning::thin * variances[0]).count()));
+  const Row inside = thick.colwise().squaredNorm().template cast<double>();
   const bool too_few_to_tell = thick.rows() == principal.rows() || 2 * thick.rows() > x.rows();
 
   // In few dimensions a rotation adds few slices, and costs next to nothing.
@@ -52,4 +50,4 @@ Frames<Scalar> choose_frames(ConstView<Scalar> x, const Shape& shape, ConstView<
   return frames;
 }
 
-}  // namespace chardiff
+}  // namespace chardiff::detail

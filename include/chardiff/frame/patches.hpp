@@ -4,7 +4,7 @@
 
 #include "chardiff/frame/cosine.hpp"
 
-namespace chardiff {
+namespace chardiff::detail {
 
 /// The cosine transform of every small patch of an image, across its channels too: a bank of filters at
 /// every shift. With a side of 1 the filters are the channels themselves. It works on one sample at a time,
@@ -19,7 +19,7 @@ class PatchFilters {
         down_(layout.height, side, dilation, layout.width),
         across_(layout.width, side, dilation, 1),
         colours_(side == 1 ? Batch<Scalar>::Identity(layout.channels, layout.channels)
-                           : detail::cosine_matrix<Scalar>(layout.channels)) {
+                           : cosine_matrix<Scalar>(layout.channels)) {
     require(side >= 1 && side <= 3, "a patch has 1 to 3 taps along each axis, got ", side);
     Line cover = Line::Zero(layout.pixels());
     for (Index tap = 0; tap < down_.taps() * across_.taps(); ++tap) {
@@ -45,8 +45,8 @@ class PatchFilters {
   };
 
   [[nodiscard]] Work work() const {
-    const Index columns = detail::round_up(end(), lanes);
-    const Index strip = columns + detail::round_up(across_.reach(), lanes);
+    const Index columns = round_up(end(), lanes);
+    const Index strip = columns + round_up(across_.reach(), lanes);
     return {Batch<Scalar>(filters(), columns), Batch<Scalar>::Zero(1, strip + down_.reach()),
             Batch<Scalar>(1, strip)};
   }
@@ -101,7 +101,7 @@ class PatchFilters {
     Index positions;
 
     Axis(Index length, Index side, Index dilation, Index step)
-        : weights(detail::cosine_matrix<Scalar>(length > (side - 1) * dilation ? side : 1)),
+        : weights(cosine_matrix<Scalar>(length > (side - 1) * dilation ? side : 1)),
           stride(dilation * step),
           positions(length - dilation * (taps() - 1)) {}
 
@@ -133,14 +133,13 @@ class PatchFilters {
     if constexpr (Terms > 1) {
       if (terms < Terms) return combine<Terms - 1>(weights, arrays, terms, out, add);
     }
-    std::array<detail::Pack<Scalar>, Terms> packs;
-    for (int i = 0; i < Terms; ++i) packs[i] = detail::Pack<Scalar>(weights.data[i * weights.stride]);
+    std::array<Pack<Scalar>, Terms> packs;
+    for (int i = 0; i < Terms; ++i) packs[i] = Pack<Scalar>(weights.data[i * weights.stride]);
     for (Scalar *to = out.data(), *last = to + out.size(); to < last; to += lanes, arrays.data += lanes) {
-      detail::Pack<Scalar> sum = add ? detail::load(to) : detail::Pack<Scalar>(Scalar(0));
+      Pack<Scalar> sum = add ? load(to) : Pack<Scalar>(Scalar(0));
 #pragma GCC unroll 3
-      for (int i = 0; i < Terms; ++i)
-        sum = xsimd::fma(packs[i], detail::load(arrays.data + i * arrays.stride), sum);
-      detail::store(to, sum);
+      for (int i = 0; i < Terms; ++i) sum = xsimd::fma(packs[i], load(arrays.data + i * arrays.stride), sum);
+      store(to, sum);
     }
   }
 
@@ -154,4 +153,4 @@ class PatchFilters {
   Line shares_;
 };
 
-}  // namespace chardiff
+}  // namespace chardiff::detail

@@ -6,9 +6,7 @@
 #include "chardiff/core/moments.hpp"
 #include "chardiff/frame/axes.hpp"
 
-namespace chardiff {
-
-namespace detail {
+namespace chardiff::detail {
 
 /// `rounds` of subspace iteration from the rows of `basis`, which are then turned to diagonalise the
 /// covariance of the centred samples x, largest variance first.
@@ -34,21 +32,19 @@ Batch<Scalar> refine_axes(ConstView<Scalar> x, Batch<Scalar> basis, int rounds, 
   return product(turn, PackedMatrix<Scalar>(basis));
 }
 
-}  // namespace detail
-
 /// The `count` leading principal axes of the samples, one in each row. Unless nearly all are wanted they
 /// come from a randomised SVD (Halko et al. 2011), which never forms a d x d matrix.
 template <class Scalar>
 Batch<Scalar> principal_axes(ConstView<Scalar> x, Index count, std::uint64_t seed = 0) {
   require(count >= 1 && count <= x.cols(), "there is no room for ", count, " axes in ", x.cols(),
           " dimensions");
-  const Batch<Scalar> centred = detail::centred(x, detail::column_means(x));
+  const Batch<Scalar> centred = detail::centred(x, column_means(x));
   const bool all = 2 * count >= x.cols();
   const Batch<Scalar> start =
       all ? Batch<Scalar>::Identity(x.cols(), x.cols())
           : random_axes<Scalar>(std::min(count + std::min<Index>(16, 2 * count + 2), x.cols()), x.cols(),
                                 {seed, Purpose::frames});
-  return detail::refine_axes<Scalar>(centred, start, all ? 0 : 3).topRows(count);
+  return refine_axes<Scalar>(centred, start, all ? 0 : 3).topRows(count);
 }
 
-}  // namespace chardiff
+}  // namespace chardiff::detail

@@ -39,7 +39,7 @@ std::unique_ptr<Guide<Scalar>> Gradient::operator()(const Setting<Scalar>& setti
   require(frequencies >= 1 && frequencies <= 1 << 20, "frequencies must be between 1 and 2^20, got ",
           frequencies);
   require_batch(setting.count);
-  if (moments) return std::make_unique<MomentGuide<Scalar>>(scale, setting);
+  if (moments) return std::make_unique<detail::MomentGuide<Scalar>>(scale, setting);
   return std::make_unique<ConsistencyGuide<Scalar>>(form, scale, frequencies, setting);
 }
 

@@ -10,7 +10,7 @@
 #include "chardiff/frame/principal.hpp"
 #include "chardiff/guide/guide.hpp"
 
-namespace chardiff {
+namespace chardiff::detail {
 
 /// The data-free guide at the ChF's low-frequency limit, where a step of any length has a closed form. With
 /// y = x / alpha, tau = sigma / alpha, D the estimate of x0 and rho = tau' / tau, Tweedie's formula gives
@@ -30,11 +30,11 @@ class MomentGuide : public Guide<Scalar> {
   void observe(ConstView<Scalar> x, ConstView<Scalar> clean, const Move& move) override {
     older_tau_ = std::exchange(tau_, move.from.ratio());
     if (std::isinf(tau_)) return;
-    x_mean_ = detail::column_means(x, team());
-    clean_mean_ = detail::column_means(clean, team());
+    x_mean_ = column_means(x, team());
+    clean_mean_ = column_means(clean, team());
     const bool has_trend = clean_.size() == clean.size();
     for (Batch<Scalar>* part : {&clean_, &noise_, &trend_}) part->resize(x.rows(), x.cols());
-    if (!has_trend) clean_ = detail::centred(clean, clean_mean_);
+    if (!has_trend) clean_ = centred(clean, clean_mean_);
     each_entry([&, shrink = scalar(1 / move.from.alpha)](Index i, Index j) {
       const Scalar next = clean(i, j) - scalar(clean_mean_[j]);
       trend_(i, j) = next - clean_(i, j);
@@ -49,7 +49,7 @@ class MomentGuide : public Guide<Scalar> {
     const double rho = move.rho();
     const double r = rho * rho;
     const Scalar alpha = scalar(move.to.alpha);
-    detail::Row mean = detail::column_means<Scalar>(x, team());
+    Row mean = column_means<Scalar>(x, team());
     Batch<Scalar> z(x.rows(), x.cols());
     each_entry([&, alpha](Index i, Index j) { z(i, j) = (x(i, j) - scalar(mean[j])) / alpha; });
     const double fresh = rho > 0 ? mend_step(z, rho) : 0;
@@ -63,9 +63,9 @@ class MomentGuide : public Guide<Scalar> {
     // No coordinate's push exceeds tau / 2, so that rare samples are not flung away.
     std::vector<Scalar> shares(x.rows());
     each_entry([&](Index i, Index j) { scaled(i, j) -= z(i, j); });
-    detail::for_parts(x.rows(), detail::part_length(x.rows(), 64), [&](Index first, Index size) {
+    for_parts(x.rows(), part_length(x.rows(), 64), [&](Index first, Index size) {
       for (Index i = first; i < first + size; ++i)
-        shares[i] = scalar(1 / std::max(1.0, detail::largest(&scaled(i, 0), x.cols()) / (tau_ / 2)));
+        shares[i] = scalar(1 / std::max(1.0, largest(&scaled(i, 0), x.cols()) / (tau_ / 2)));
     });
     for (Index j = 0; j < x.cols(); ++j)
       mean[j] = r * x_mean_[j] / move.from.alpha + (1 - r) * clean_mean_[j];
@@ -82,21 +82,21 @@ class MomentGuide : public Guide<Scalar> {
 
   template <class Work>
   void each_entry(const Work& work) const {
-    detail::for_entries(clean_.rows(), clean_.cols(), work);
+    for_entries(clean_.rows(), clean_.cols(), work);
   }
 
   /// The mean products of four batches with one another.
   [[nodiscard]] std::vector<double> products(const std::array<const Scalar*, 4>& parts) const {
     std::vector<double> sums =
-        detail::sum_parts(clean_.size(), 8192, 16, [&](Index part, Index length, double* totals) {
-          detail::for_tiles(length, 1024, [&](Index first, Index size) {
+        sum_parts(clean_.size(), 8192, 16, [&](Index part, Index length, double* totals) {
+          for_tiles(length, 1024, [&](Index first, Index size) {
             for (int k = 0; k < 16; ++k) {
               if (k / 4 <= k % 4)
-                totals[k] += detail::dot(parts[k / 4] + part + first, parts[k % 4] + part + first, size);
+                totals[k] += dot(parts[k / 4] + part + first, parts[k % 4] + part + first, size);
             }
           });
         });
-    detail::average(sums, clean_.size(), team());
+    average(sums, clean_.size(), team());
     return sums;
   }
 
@@ -117,7 +117,7 @@ class MomentGuide : public Guide<Scalar> {
     std::vector<double> entries = sums;
     View<double> left(entries.data(), 4, 4);
     for (const int known : {clean, noise, trend}) left(known, known) *= 1 + 1e-4;
-    detail::eliminate(left, 1e-200);
+    eliminate(left, 1e-200);
     const double allowed = (1 - r) * r * tau_ * tau_;
     const double fresh = std::min(left(added, added) / allowed, 1.0);
     const double kept = dot(added, added) > allowed ? std::sqrt(allowed / dot(added, added)) : 1;
@@ -130,8 +130,8 @@ class MomentGuide : public Guide<Scalar> {
     const double room = (1 - rho) * std::log(rho) / (2 * std::log(tau_ / older_tau_)) -
                         std::max(left(trend, added) / left(trend, trend), 0.0);
     const double along = slope > 0 ? std::max(0.0, std::min(missing / slope, room)) : 0;
-    each_entry([&, drift, own = scalar(kept), lean = scalar(along)](Index i, Index j) {
-      z(i, j) = own * z(i, j) + drift(i, j) + lean * trend_(i, j);
+    each_entry([&, drift, own = scalar(kept), trend_weight = scalar(along)](Index i, Index j) {
+      z(i, j) = own * z(i, j) + drift(i, j) + trend_weight * trend_(i, j);
     });
     return fresh;
   }
@@ -143,7 +143,7 @@ class MomentGuide : public Guide<Scalar> {
       return {};
     if (!whole_) axes_.setIdentity(dimension, dimension);
     if (axes_.size() == 0) axes_ = random_axes<Scalar>(16, dimension, {setting_.seed, Purpose::frames});
-    axes_ = detail::refine_axes<Scalar>(clean_, axes_, whole_ ? 1 : 0, team());
+    axes_ = refine_axes<Scalar>(clean_, axes_, whole_ ? 1 : 0, team());
     return std::make_shared<AxesFrame<Scalar>>(axes_);
   }
 
@@ -154,11 +154,11 @@ class MomentGuide : public Guide<Scalar> {
     };
     const Batch<Scalar> clean = slices_of(frame, clean_);
     Batch<Scalar> slices = slices_of(frame, noise_);
-    detail::add_multiple(slices.data(), 1, clean.data(), clean.size());
-    const detail::Row variances = mean_products(slices, slices);
-    const detail::Row shared = mean_products(slices, clean);
+    add_multiple(slices.data(), 1, clean.data(), clean.size());
+    const Row variances = mean_products(slices, slices);
+    const Row shared = mean_products(slices, clean);
     slices = slices_of(frame, z);
-    const detail::Row found = mean_products(slices, slices);
+    const Row found = mean_products(slices, slices);
     const double tiny = 1e-8 * tau_ * tau_;
     std::vector<Scalar> gains(slices.cols());
     for (Index j = 0; j < slices.cols(); ++j) {
@@ -174,8 +174,8 @@ class MomentGuide : public Guide<Scalar> {
       gain *= 1 - std::pow(doubt / std::max(shared[j] / (variances[j] + tiny), doubt), 2);
       gains[j] = scalar(std::clamp(gain > 0 ? gain : narrowing * gain, -0.5, 1.0));
     }
-    detail::for_entries(slices.rows(), slices.cols(), [&](Index i, Index j) { slices(i, j) *= gains[j]; });
-    detail::for_parts(z.rows(), detail::tile_rows, [&](Index first, Index size) {
+    for_entries(slices.rows(), slices.cols(), [&](Index i, Index j) { slices(i, j) *= gains[j]; });
+    for_parts(z.rows(), tile_rows, [&](Index first, Index size) {
       frame.lift(View<Scalar>(slices).slice(first, size), View<Scalar>(z).slice(first, size));
     });
   }
@@ -186,8 +186,8 @@ class MomentGuide : public Guide<Scalar> {
   Batch<Scalar> axes_;
   double tau_ = INFINITY;
   double older_tau_ = INFINITY;
-  detail::Row x_mean_, clean_mean_;
+  Row x_mean_, clean_mean_;
   Batch<Scalar> clean_, noise_, trend_;  // Centred: D, y - D, and the change in D since the step before.
 };
 
-}  // namespace chardiff
+}  // namespace chardiff::detail

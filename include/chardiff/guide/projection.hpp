@@ -17,13 +17,13 @@ namespace chardiff {
 /// The maps of one level, in order: a fixed function of one sample.
 template <class Scalar>
 struct Correction {
-  std::vector<SliceMap<Scalar>> maps{};
-  std::vector<TextureTables<Scalar>> texture{};  ///< One for each sweep.
+  std::vector<detail::SliceMap<Scalar>> maps{};
+  std::vector<detail::TextureTables<Scalar>> texture{};  ///< One for each sweep.
 
   [[nodiscard]] bool empty() const { return maps.empty() && texture.empty(); }
 
   void apply(View<Scalar> x) const {
-    for (const SliceMap<Scalar>& map : maps) map.apply(x);
+    for (const detail::SliceMap<Scalar>& map : maps) map.apply(x);
     for (const auto& sweep : texture) detail::apply_banks(sweep, 0, sweep.bins->regions_of(x), x);
   }
 };
@@ -75,7 +75,7 @@ Correction<Scalar> project(const Sketch<Scalar>& sketch, Given<View<Scalar>> x, 
   require_projection_batch(static_cast<Index>(team.total(static_cast<double>(x.rows()))));
   require_finite(x, "the batch", first);
   Correction<Scalar> correction;
-  for (const SliceSketch<Scalar>& slices : sketch.slices) {
+  for (const detail::SliceSketch<Scalar>& slices : sketch.slices) {
     if (tick) tick();
     auto map = detail::fit_slices<Scalar>(x, level, slices, sketch.count, team);
     if (map) correction.maps.emplace_back(std::move(*map)).apply(x);

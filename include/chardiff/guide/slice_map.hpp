@@ -5,7 +5,7 @@
 
 #include "chardiff/chf/sliced.hpp"
 
-namespace chardiff {
+namespace chardiff::detail {
 
 /// A smooth increasing map of each slice of a frame: a fixed function of one sample. With t = y - centre,
 /// a slice y moves by offset + gain t + sum over k = 1..6 of (a_k cos + b_k sin)(2 pi k rate t).
@@ -33,16 +33,16 @@ class SliceMap {
 
   void apply(View<Scalar> x) const {
     require_size(x, x.rows(), frame_->dimension(), "the batch");
-    const Index grain = detail::rows_worth_a_thread(x.cols(), layout_.tile);
-    detail::for_parts(x.rows(), detail::part_length(x.rows(), grain), [&](Index part, Index length) {
-      detail::Aligned<Scalar> y = layout_.buffer(std::min(length, layout_.tile));
-      detail::Aligned<Scalar> moves(y.size());
-      detail::for_tiles(length, layout_.tile, [&](Index first, Index size) {
+    const Index grain = rows_worth_a_thread(x.cols(), layout_.tile);
+    for_parts(x.rows(), part_length(x.rows(), grain), [&](Index part, Index length) {
+      Aligned<Scalar> y = layout_.buffer(std::min(length, layout_.tile));
+      Aligned<Scalar> moves(y.size());
+      for_tiles(length, layout_.tile, [&](Index first, Index size) {
         const View<Scalar> tile = x.slice(part + first, size);
         frame_->project(tile, {y.data(), size, layout_.slices});
         // The last register of a line hangs over into the next, so it goes first and is then overwritten.
-        for (Index column = layout_.padded; (column -= detail::lanes<Scalar>) >= 0;) {
-          move_column(y.data(), detail::divide_up(size, layout_.fold), column, moves.data());
+        for (Index column = layout_.padded; (column -= lanes<Scalar>) >= 0;) {
+          move_column(y.data(), divide_up(size, layout_.fold), column, moves.data());
         }
         frame_->lift({moves.data(), size, layout_.slices}, tile);
       });
@@ -74,12 +74,12 @@ class SliceMap {
   }
 
   void move_column(const Scalar* y, Index lines, Index column, Scalar* moves) const {
-    std::array<detail::Pack<Scalar>, rows> c;
-    for (Index row = 0; row < rows; ++row) c[row] = detail::load(table_.at(row, column));
+    std::array<Pack<Scalar>, rows> c;
+    for (Index row = 0; row < rows; ++row) c[row] = load(table_.at(row, column));
     const Index line = layout_.line;
     for (Index at = column; at < lines * line; at += line) {
-      const auto t = detail::load(y + at) - c[centre];
-      const auto e = detail::wave<Scalar>(t * c[rate]);
+      const auto t = load(y + at) - c[centre];
+      const auto e = wave<Scalar>(t * c[rate]);
       auto even = c[rows - 2];
       auto odd = c[rows - 1];
 #pragma GCC unroll 8
@@ -87,15 +87,14 @@ class SliceMap {
         even = xsimd::fma(even, e.cos, c[k]);
         odd = xsimd::fma(odd, e.cos, c[k + 1]);
       }
-      detail::store(moves + at,
-                    xsimd::fma(even, e.cos, xsimd::fma(odd, e.sin, xsimd::fma(t, c[gain], c[offset]))));
+      store(moves + at, xsimd::fma(even, e.cos, xsimd::fma(odd, e.sin, xsimd::fma(t, c[gain], c[offset]))));
     }
   }
 
   FramePointer<Scalar> frame_;
   Batch<Scalar> coefficients_;
-  detail::SliceLayout<Scalar> layout_;
-  detail::Scratch<Scalar> table_;
+  SliceLayout<Scalar> layout_;
+  Scratch<Scalar> table_;
 };
 
-}  // namespace chardiff
+}  // namespace chardiff::detail

@@ -7,9 +7,7 @@
 #include "chardiff/io/formats/fitted.hpp"
 #include "chardiff/solver/catalogue.hpp"
 
-namespace chardiff::io {
-
-namespace records {
+namespace chardiff::detail::records {
 
 template <class Scalar>
 void write_schedule(Writer<Scalar>& out, const Schedule& schedule) {
@@ -74,7 +72,7 @@ Sampler read_sampler(Reader<Scalar>& in, const std::string& prefix, const Names<
 
 template <class Scalar>
 void write_report(Writer<Scalar>& out, const Validation& report) {
-  const auto& [kept, before, after, chance, plain, worth, candidates] = report;
+  const auto& [kept, before, after, chance, plain, worth, candidates, trends, previews] = report;
   out.set("validation.kept", verdict_names().name(kept));
   out.numbers("validation.scores", {before.chf_distance, before.sliced_w2, before.off_share,
                                     after.chf_distance, after.sliced_w2, after.off_share, chance});
@@ -108,22 +106,25 @@ Validation read_report(Reader<Scalar>& in) {
   return report;
 }
 
-}  // namespace records
+}  // namespace chardiff::detail::records
+
+namespace chardiff::io {
 
 /// Writes a calibration as a safetensors file, and commits it.
 template <class Scalar>
 void write_calibration(OutputFile& file, const Calibration<Scalar>& calibration) {
   const ModelOptions& model = calibration.model;
-  records::Writer<Scalar> out(calibration_format(), model.shape, model.condition);
+  detail::records::Writer<Scalar> out(detail::calibration_format(), model.shape, model.condition);
   out.set("model", model.id);
   out.set("prediction", prediction_names().name(model.predicts));
   if (model.clipped_to) out.numbers("clipping", {model.clipped_to->range, model.clipped_to->quantile});
   out.numbers("model_flags", {double(model.integer_time), double(model.learned_variance)});
   for (std::size_t i = 0; i < model.mixed.size(); ++i) out.set(text("mixed.", i), model.mixed[i]);
-  records::write_schedule(out, calibration.sampler.grid.schedule);
-  records::write_sampler(out, "", calibration.sampler);
-  if (const FittedTable* table = calibration.sampler.solver.table()) records::write_table(out, *table);
-  if (calibration.replaced) records::write_sampler(out, "replaced.", *calibration.replaced);
+  detail::records::write_schedule(out, calibration.sampler.grid.schedule);
+  detail::records::write_sampler(out, "", calibration.sampler);
+  if (const detail::FittedTable* table = calibration.sampler.solver.table())
+    detail::records::write_table(out, *table);
+  if (calibration.replaced) detail::records::write_sampler(out, "replaced.", *calibration.replaced);
   if (calibration.part_way) out.set("start", "data");
   if (calibration.clusters) out.clusters(*calibration.clusters);
   for (std::size_t step = 0; step < calibration.corrections.size(); ++step) {
@@ -135,7 +136,7 @@ void write_calibration(OutputFile& file, const Calibration<Scalar>& calibration)
     }
     out.texture(text("step.", step, ".texture"), correction.texture);
   }
-  records::write_report(out, calibration.validation);
+  detail::records::write_report(out, calibration.validation);
   if (const auto& signature = calibration.signature) {
     const Level& level = signature->level;
     out.numbers("signature.probe", {level.alpha, level.sigma, level.time, signature->centre});
@@ -158,8 +159,8 @@ template <class Scalar>
 Calibration<Scalar> read_calibration(const Path& path, const FrameMaker<Scalar>& make = make_frame<Scalar>,
                                      const Names<SolverMaker>& solvers = solver_names()) {
   const auto read = [&] {
-    records::Reader<Scalar> in(path, calibration_format(), make);
-    const Sampler sampler = records::read_sampler(in, "", solvers);
+    detail::records::Reader<Scalar> in(path, detail::calibration_format(), make);
+    const Sampler sampler = detail::records::read_sampler(in, "", solvers);
     const Grid& grid = sampler.grid;
     Calibration<Scalar> calibration{{in.shape(), prediction_names().parse(in.get("prediction")),
                                      grid.schedule, in.get("model"), in.get("condition")},
@@ -185,7 +186,7 @@ Calibration<Scalar> read_calibration(const Path& path, const FrameMaker<Scalar>&
       }
       correction.texture = in.texture(text("step.", step, ".texture"));
     }
-    calibration.validation = records::read_report(in);
+    calibration.validation = detail::records::read_report(in);
     if (in.has("signature.probe")) {
       const std::vector<double> probe = in.numbers("signature.probe", 4);
       require(probe[0] > 0 && probe[1] > 0, "the signature's level is not one");
@@ -193,7 +194,7 @@ Calibration<Scalar> read_calibration(const Path& path, const FrameMaker<Scalar>&
           {probe[0], probe[1], probe[2]}, probe[3], in.template matrix<double>("signature.answers")};
     }
     if (in.has("replaced.grid.levels"))
-      calibration.replaced = records::read_sampler(in, "replaced.", solvers);
+      calibration.replaced = detail::records::read_sampler(in, "replaced.", solvers);
     calibration.part_way = in.metadata().contains("start");
     calibration.notes = in.metadata_under("note.");
     calibration.model_evaluations = in.whole(in.numbers("model_evaluations", 1)[0], "the cost");

@@ -25,7 +25,8 @@ struct DataPath {
     const std::string words = given.string();
     std::error_code missing;
     if (std::filesystem::exists(given, missing)) return;
-    for (std::size_t colon = words.find(':'); colon != std::string::npos; colon = words.find(':', colon + 1)) {
+    for (std::size_t colon = words.find(':'); colon != std::string::npos;
+         colon = words.find(':', colon + 1)) {
       if (!std::filesystem::is_regular_file(words.substr(0, colon), missing)) continue;
       path = words.substr(0, colon);
       array = words.substr(colon + 1);
@@ -118,8 +119,8 @@ Source<Scalar> data_source(const Path& given) {
     return {images->count(), images->shape(),
             [images](Index first, Index rows) { return images->template read<Scalar>(first, rows); }};
   }
-  const auto array =
-      std::make_shared<detail::StoredArray>(within([&] { return detail::open_array(data); }, data.path.string()));
+  const auto array = std::make_shared<detail::StoredArray>(
+      within([&] { return detail::open_array(data); }, data.path.string()));
   const Shape& stored = array->shape();
   const bool turned = looks_channels_last(stored);
   const Shape shape = turned ? Shape{stored[2], stored[0], stored[1]} : stored;

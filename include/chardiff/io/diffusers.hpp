@@ -16,8 +16,8 @@ class SchedulerConfig {
   /// Errors name the file. In the folder of a pipeline, it is read as that pipeline reads
   /// it.
   static SchedulerConfig read(const Path& path) {
-    const Json forced = forced_by_pipeline(path.parent_path() / "../model_index.json");
-    return within([&] { return SchedulerConfig(Json::read(path), forced); }, path.string());
+    const detail::Json forced = forced_by_pipeline(path.parent_path() / "../model_index.json");
+    return within([&] { return SchedulerConfig(detail::Json::read(path), forced); }, path.string());
   }
 
   /// The config of a model's file: beside it, or in the `scheduler` folder of its pipeline.
@@ -28,7 +28,9 @@ class SchedulerConfig {
     fail(model.string(), " has no scheduler_config.json beside it");
   }
 
-  static SchedulerConfig parse(std::string_view json) { return {Json::parse(json), Json::parse("{}")}; }
+  static SchedulerConfig parse(std::string_view json) {
+    return {detail::Json::parse(json), detail::Json::parse("{}")};
+  }
 
   [[nodiscard]] Schedule schedule() const { return schedule_; }
   [[nodiscard]] Prediction prediction() const { return prediction_; }
@@ -56,33 +58,33 @@ class SchedulerConfig {
     const auto own = method.settings().find("eta");
     require(!eta || *eta == (own == method.settings().end() ? 0 : own->second), settings_.name(),
             " has no eta to set");
-    return {std::move(method), diffusers::GridMaker(settings_, schedule_, steps, tokens).make()};
+    return {std::move(method), detail::diffusers::GridMaker(settings_, schedule_, steps, tokens).make()};
   }
 
  private:
-  using Kind = diffusers::Kind;
+  using Kind = detail::diffusers::Kind;
 
   /// Early Stable Diffusion configs ask for clipped latents, and the pipeline overrules them. Some flow
   /// pipelines bring levels of their own.
-  static Json forced_by_pipeline(const Path& index) {
+  static detail::Json forced_by_pipeline(const Path& index) {
     const auto pipeline = [&] {
-      const Json name = Json::read(index)["_class_name"];
+      const detail::Json name = detail::Json::read(index)["_class_name"];
       return name.is_null() ? "" : name.string();
     };
     std::error_code absent;
     const std::string name = exists(index, absent) ? within(pipeline, index.string()) : "";
     if (name.ends_with("StableDiffusionPipeline"))
-      return Json::parse(R"({"clip_sample": false, "steps_offset": 1})");
+      return detail::Json::parse(R"({"clip_sample": false, "steps_offset": 1})");
     for (const char* family :
          {"AuraFlow", "Chroma", "Flux", "Hunyuan", "LTXPipeline", "Lumina2", "QwenImage", "ZImage"}) {
-      if (name.starts_with(family)) return Json::parse(R"({"even_sigmas": true})");
+      if (name.starts_with(family)) return detail::Json::parse(R"({"even_sigmas": true})");
     }
-    return Json::parse(name.empty() ? "{}" : R"({"even_sigmas": false})");
+    return detail::Json::parse(name.empty() ? "{}" : R"({"even_sigmas": false})");
   }
 
-  SchedulerConfig(const Json& file, const Json& forced)
+  SchedulerConfig(const detail::Json& file, const detail::Json& forced)
       : settings_(file, forced),
-        schedule_(diffusers::schedule(settings_)),
+        schedule_(detail::diffusers::schedule(settings_)),
         prediction_(read_prediction()),
         clipping_(read_clipping()),
         learned_variance_(settings_.word("variance_type").starts_with("learned")) {}
@@ -201,7 +203,7 @@ class SchedulerConfig {
             .uncorrected = uncorrected};
   }
 
-  diffusers::Settings settings_;
+  detail::diffusers::Settings settings_;
   Schedule schedule_;
   Prediction prediction_;
   std::optional<Clipping> clipping_;

@@ -9,16 +9,16 @@
 namespace chardiff::io {
 
 /// The components in a JSON object with `weights` (K), `means` (K x d) and `covariances` (K x d x d).
-inline std::vector<Component> parse_components(const Json& json) {
+inline std::vector<Component> parse_components(const detail::Json& json) {
   const std::vector<double> weights = json["weights"].numbers();
-  const Json means = json["means"];
-  const Json covariances = json["covariances"];
+  const detail::Json means = json["means"];
+  const detail::Json covariances = json["covariances"];
   require(means.size() == weights.size() && covariances.size() == weights.size(), "there are ",
           weights.size(), " weights, ", means.size(), " means and ", covariances.size(), " covariances");
   std::vector<Component> components;
   for (std::size_t k = 0; k < weights.size(); ++k) {
     const std::vector<double> mean = means.at(k).numbers();
-    const Json rows = covariances.at(k);
+    const detail::Json rows = covariances.at(k);
     require(rows.size() == mean.size(), "covariances[", k, "] has ", rows.size(), " rows, but means[", k,
             "] has ", mean.size(), " coordinates");
     std::vector<double> entries;
@@ -37,7 +37,7 @@ inline std::vector<Component> parse_components(const Json& json) {
 
 template <class Scalar>
 Mixture<Scalar> read_mixture(const Path& path) {
-  return within([&] { return Mixture<Scalar>(parse_components(Json::read(path))); }, path.string());
+  return within([&] { return Mixture<Scalar>(parse_components(detail::Json::read(path))); }, path.string());
 }
 
 /// A model id that depends on a mixture's numbers, and not on how its file was saved.

@@ -48,14 +48,15 @@ namespace chardiff::io {
 class NpyReader : private detail::StoredArray {
  public:
   explicit NpyReader(const Path& path)
-      : StoredArray(within([&] { return detail::npy_array(path.string(), std::make_shared<InputFile>(path)); },
-                           path.string())) {
+      : StoredArray(
+            within([&] { return detail::npy_array(path.string(), std::make_shared<InputFile>(path)); },
+                   path.string())) {
     within([&] { reshape(channels_first(shape())); }, path.string());
   }
 
-  using StoredArray::count;          ///< Of samples.
-  using StoredArray::numbers;        ///< `numbers<Scalar>(first, rows)`: as `read`, but uint8 keeps its values.
-  using StoredArray::read;           ///< `read<Scalar>(first, rows)`, or all. uint8 is mapped to [-1, 1].
+  using StoredArray::count;    ///< Of samples.
+  using StoredArray::numbers;  ///< `numbers<Scalar>(first, rows)`: as `read`, but uint8 keeps its values.
+  using StoredArray::read;     ///< `read<Scalar>(first, rows)`, or all. uint8 is mapped to [-1, 1].
   using StoredArray::require_shape;  ///< `require_shape(expected, whose)` fails, naming both shapes.
   using StoredArray::shape;          ///< Of one sample.
 };

@@ -35,7 +35,9 @@ class Picture {
   static Picture row(const std::vector<Picture>& panels, Index gap = 12) { return joined(panels, gap, true); }
 
   /// The same from top to bottom.
-  static Picture column(const std::vector<Picture>& panels, Index gap = 12) { return joined(panels, gap, false); }
+  static Picture column(const std::vector<Picture>& panels, Index gap = 12) {
+    return joined(panels, gap, false);
+  }
 
   /// The bytes of a PNG file.
   [[nodiscard]] std::string png() const {
@@ -70,7 +72,8 @@ class Picture {
     Index from = 0;
     for (const Picture& panel : panels) {
       for (Index y = 0; y < panel.height_; ++y)
-        std::copy_n(&panel.pixels_[y * panel.width_], panel.width_, across ? &all.at(from, y) : &all.at(0, from + y));
+        std::copy_n(&panel.pixels_[y * panel.width_], panel.width_,
+                    across ? &all.at(from, y) : &all.at(0, from + y));
       from += (across ? panel.width_ : panel.height_) + gap;
     }
     return all;

@@ -45,7 +45,8 @@ Picture draw_report(const Calibration<Scalar>& calibration) {
   std::vector<detail::Series> all{{"calibrated", {{calls, error(report.after)}}}};
   for (const Trend& trend : report.trends) all.push_back({trend.name, trend.points});
   if (report.trends.empty()) all.push_back({report.plain, {{calls, error(report.before)}}});
-  const Picture chart = detail::chart(paired ? "Distance from the long run" : "Sliced W2 from the target", all);
+  const Picture chart =
+      detail::chart(paired ? "Distance from the long run" : "Sliced W2 from the target", all);
   if (report.previews.empty()) return Picture::column({chart});
   const Picture sheet = detail::preview_sheet(report.previews);
   return report.previews[0].layout ? Picture::row({sheet, chart}) : Picture::column({sheet, chart});

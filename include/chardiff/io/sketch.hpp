@@ -1,7 +1,7 @@
 #pragma once
 
-#include "chardiff/io/npy.hpp"
 #include "chardiff/io/formats/records.hpp"
+#include "chardiff/io/npy.hpp"
 #include "chardiff/sketch/sketch.hpp"
 
 namespace chardiff::io {
@@ -14,7 +14,9 @@ Source<Scalar> npy_source(const Path& path) {
           [reader](Index first, Index rows) { return reader->read<Scalar>(first, rows); }};
 }
 
-namespace records {
+}  // namespace chardiff::io
+
+namespace chardiff::detail::records {
 
 /// Version 1 has rows of the data in place of a profile. One is made from them, and they are not kept.
 template <class Scalar>
@@ -25,8 +27,7 @@ Profile<Scalar> read_profile(Reader<Scalar>& in) {
     return chardiff::detail::profile_of<Scalar>(in.shape(), rows);
   }
   const std::vector<double> summary = in.numbers("profile.summary", 4);
-  const Index length =
-      chardiff::detail::PatchGrid<Scalar>(chardiff::detail::profile_volume(in.shape()), 1).length();
+  const Index length = PatchGrid<Scalar>(profile_volume(in.shape())).length();
   Profile<Scalar> profile{in.template matrix<Scalar>("profile.frequencies", -1, length),
                           summary[1],
                           {summary[2], summary[3]},
@@ -40,15 +41,17 @@ Profile<Scalar> read_profile(Reader<Scalar>& in) {
   return profile;
 }
 
-}  // namespace records
+}  // namespace chardiff::detail::records
+
+namespace chardiff::io {
 
 /// Writes a sketch as a safetensors file, and commits it.
 template <class Scalar>
 void write_sketch(OutputFile& file, const Sketch<Scalar>& sketch) {
-  records::Writer<Scalar> out(sketch_format(), sketch.shape, sketch.condition);
+  detail::records::Writer<Scalar> out(detail::sketch_format(), sketch.shape, sketch.condition);
   out.numbers("count", {static_cast<double>(sketch.count)});
   for (std::size_t i = 0; i < sketch.slices.size(); ++i) {
-    const SliceSketch<Scalar>& slices = sketch.slices[i];
+    const detail::SliceSketch<Scalar>& slices = sketch.slices[i];
     const std::string key = text("slices.", i);
     out.frame(key, slices.frame);
     out.numbers(key + ".mean", slices.mean);
@@ -58,7 +61,7 @@ void write_sketch(OutputFile& file, const Sketch<Scalar>& sketch) {
   }
   out.clusters(sketch.clusters);
   out.texture("texture", sketch.texture);
-  const Profile<Scalar>& profile = sketch.profile;
+  const detail::Profile<Scalar>& profile = sketch.profile;
   out.add("profile.frequencies", profile.frequencies);
   out.add("profile.chf",
           ConstView<double>(reinterpret_cast<const double*>(profile.chf.data()), profile.chf.size(), 2));
@@ -79,16 +82,16 @@ void write_sketch(const Path& path, const Sketch<Scalar>& sketch) {
 template <class Scalar>
 Sketch<Scalar> read_sketch(const Path& path, const FrameMaker<Scalar>& make = make_frame<Scalar>) {
   const auto read = [&] {
-    records::Reader<Scalar> in(path, sketch_format(), make);
+    detail::records::Reader<Scalar> in(path, detail::sketch_format(), make);
     Sketch<Scalar> sketch{in.shape(),
                           in.get("condition"),
                           in.whole(in.numbers("count", 1)[0], "the count"),
                           {},
                           in.clusters(),
                           in.texture("texture"),
-                          records::read_profile(in)};
+                          detail::records::read_profile(in)};
     for (std::string key; in.has((key = text("slices.", sketch.slices.size())) + ".chf");) {
-      Batch<float> table = in.template matrix<float>(key + ".chf", 2 * SliceSketch<Scalar>::radii);
+      Batch<float> table = in.template matrix<float>(key + ".chf", 2 * detail::SliceSketch<Scalar>::radii);
       const Index slices = table.cols();
       const auto row = [&](const char* name) -> detail::Row {
         return in.template matrix<double>(key + name, 1, slices);

@@ -85,8 +85,8 @@ class Mixture {
   static constexpr Index tile = 256;
 
   struct Posterior {
-    std::vector<Matrix> pulls;  // Minus each component's score, along its own axes.
-    Matrix odds;                // Each component's share of each sample.
+    std::vector<Matrix> minus_scores;  // Minus each component's score, along its own axes.
+    Matrix odds;                       // Each component's share of each sample.
     Vector log_density;
   };
 
@@ -119,7 +119,7 @@ class Mixture {
     for (std::size_t k = 0; k < components_.size(); ++k) {
       const Vector variances = spread(k, level);
       centred = x.rowwise() - level.alpha * components_[k].mean.transpose();
-      Matrix& y = result.pulls.emplace_back(centred * spectra_[k].axes);
+      Matrix& y = result.minus_scores.emplace_back(centred * spectra_[k].axes);
       auto odds = result.odds.col(static_cast<Index>(k)).array();
       odds = std::log(components_[k].weight) - (detail::turn * variances.array()).log().sum() / 2;
       for (Index j = 0; j < y.cols(); ++j) {
@@ -141,7 +141,7 @@ class Mixture {
     detail::for_parts(x.rows(), tile, [&](Index first, Index size) {
       Posterior given = posterior(x.slice(first, size), level);
       Matrix mean = Matrix::Zero(size, dimension());
-      std::vector<Matrix>& means = given.pulls;
+      std::vector<Matrix>& means = given.minus_scores;
       for (std::size_t k = 0; k < components_.size(); ++k) {
         const Matrix back = level.alpha * spectra_[k].values.asDiagonal() * spectra_[k].axes.transpose();
         means[k] = means[k] * back;
@@ -160,7 +160,7 @@ class Mixture {
     for (std::size_t k = 0; k < components_.size(); ++k) {
       const Vector gains = level.alpha * spectra_[k].values.cwiseQuotient(spread(k, level));
       const Matrix back = gains.asDiagonal() * spectra_[k].axes.transpose();
-      const Matrix offset = given.pulls[k] - mean;
+      const Matrix offset = given.minus_scores[k] - mean;
       const Vector along =
           offset.cwiseProduct(v).rowwise().sum() * (level.alpha / (level.sigma * level.sigma));
       Matrix term = v * Matrix(spectra_[k].axes * back);

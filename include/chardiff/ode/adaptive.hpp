@@ -18,7 +18,8 @@ struct Adaptive {
 /// Follows the probability flow from noise, by the Runge-Kutta pair of Dormand and Prince. The observer's
 /// `move.steps` is a forecast.
 template <class Scalar>
-Result<Scalar> sample(const Model<Scalar>& model, const Adaptive& solver, const SampleOptions<Scalar>& options) {
+Result<Scalar> sample(const Model<Scalar>& model, const Adaptive& solver,
+                      const SampleOptions<Scalar>& options) {
   require(!options.guide && options.from.rows() == 0 && !options.noise && !options.brownian,
           "the adaptive solver draws no noise, starts from no data, and takes no guide");
   detail::ProbabilityFlow<Scalar> flow(model, solver.tolerance, options.first);
@@ -36,7 +37,8 @@ Result<Scalar> sample(const Model<Scalar>& model, const Adaptive& solver, const 
   detail::integrate(
       u, flow.top(), flow.bottom(), flow.longest_step, [&](auto&&... given) { flow.slope(given...); },
       [&](const auto&... given) { return flow.excess(given...); }, accepted);
-  return {std::move(cancelled ? flow.x : flow.clean), detail::divide_up(flow.evaluations, u.rows()), cancelled};
+  return {std::move(cancelled ? flow.x : flow.clean), detail::divide_up(flow.evaluations, u.rows()),
+          cancelled};
 }
 
 }  // namespace chardiff

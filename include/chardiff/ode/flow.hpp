@@ -25,12 +25,14 @@ class ProbabilityFlow {
 
   /// For samples whose indices begin at `first`.
   ProbabilityFlow(const Model<Scalar>& model, double tolerance, Index first)
-      : ends(Grid::from_ratios(model.schedule(), {std::min(model.schedule().ratio(model.schedule().last_time), 1e4),
-                                                  model.schedule().ratio(model.schedule().first_time)})),
+      : ends(Grid::from_ratios(model.schedule(),
+                               {std::min(model.schedule().ratio(model.schedule().last_time), 1e4),
+                                model.schedule().ratio(model.schedule().first_time)})),
         model_(model),
         tolerance_(tolerance),
         first_(first) {
-    require(tolerance >= 1e-10 && tolerance <= 0.5, "the tolerance must be between 1e-10 and 0.5, got ", tolerance);
+    require(tolerance >= 1e-10 && tolerance <= 0.5, "the tolerance must be between 1e-10 and 0.5, got ",
+            tolerance);
     require(!model.options().integer_time,
             "the probability flow needs the model between its timesteps, but it takes only whole ones");
   }
@@ -56,7 +58,8 @@ class ProbabilityFlow {
     x.resize(u.rows(), model_.dimension());
     for_entries(x.rows(), x.cols(), [&](Index i, Index j) { x(i, j) = static_cast<Scalar>(size * u(i, j)); });
     clean = model_.denoise(x, level);
-    for_entries(x.rows(), x.cols(), [&](Index i, Index j) { out(i, j) = signal * (signal * u(i, j) - clean(i, j)); });
+    for_entries(x.rows(), x.cols(),
+                [&](Index i, Index j) { out(i, j) = signal * (signal * u(i, j) - clean(i, j)); });
   }
 
   /// The worst sample's error over the tolerance, relative to its own size and the noise's.
@@ -65,7 +68,8 @@ class ProbabilityFlow {
     const double noise = static_cast<double>(size) / (1 + std::exp(-2 * time));
     double worst = 0;
     for (Index i = 0; i < u.rows(); ++i)
-      worst = std::max(worst, dot(&error(i, 0), &error(i, 0), size) / (noise + dot(&u(i, 0), &u(i, 0), size)));
+      worst =
+          std::max(worst, dot(&error(i, 0), &error(i, 0), size) / (noise + dot(&u(i, 0), &u(i, 0), size)));
     return std::sqrt(worst) / tolerance_;
   }
 

@@ -59,7 +59,8 @@ void integrate(Batch<double>& state, double from, double to, double longest, con
     error.setZero(state.rows(), state.cols());
     add_slopes(error, end - from, Pair::error);
     const double found = excess(end, next, error);
-    length = std::min(longest, std::abs(end - from) * std::clamp(0.85 * std::pow(found + 1e-30, -0.2), 0.2, 4.0));
+    length =
+        std::min(longest, std::abs(end - from) * std::clamp(0.85 * std::pow(found + 1e-30, -0.2), 0.2, 4.0));
     if (found > 1) continue;
     state.swap(next);
     slopes[0].swap(slopes.back());

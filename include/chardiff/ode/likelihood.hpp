@@ -36,13 +36,15 @@ std::vector<double> jacobian_traces(const Model<Scalar>& model, const Query& que
   const Index size = x.cols();
   const Index probes = std::min(size, options.probes > 0 ? options.probes : size <= 64 ? size : 4);
   const bool exact = probes == size;
-  // A one-sided difference would bias the trace. Each coordinate moves by 0.03 sigma, which bfloat16 resolves.
+  // A one-sided difference would bias the trace. Each coordinate moves by 0.03 sigma, which bfloat16
+  // resolves.
   const int sides = model.has_pullback() ? 1 : 2;
   const double reach = 0.03 * (exact ? 1 : std::sqrt(size));
   std::vector<double> traces(x.rows());
   Batch<Scalar> v(x.rows(), size);
   for (Index k = 0; k < probes; ++k) {
-    if (!exact) Noise{options.seed, Purpose::choice, static_cast<std::uint32_t>(k)}.fill<Scalar>(v, options.first);
+    if (!exact)
+      Noise{options.seed, Purpose::choice, static_cast<std::uint32_t>(k)}.fill<Scalar>(v, options.first);
     for_entries(v.rows(), size, [&](Index i, Index j) { v(i, j) = exact ? j == k : v(i, j) < 0 ? -1 : 1; });
     for (int side = 0; side < sides; ++side, v *= -1) {
       const Batch<Scalar> product = model.pullback(x, query, clean, v, reach);
@@ -72,7 +74,8 @@ Likelihood log_likelihood(const Model<Scalar>& model, Given<ConstView<Scalar>> d
     flow.slope(time, u, out);
     const Query level = flow.query(time);
     const auto traces = detail::jacobian_traces<Scalar>(model, level, flow.x, flow.clean, options);
-    for (Index i = 0; i < u.rows(); ++i) out(i, size) = values / (1 + std::exp(2 * time)) - level.alpha * traces[i];
+    for (Index i = 0; i < u.rows(); ++i)
+      out(i, size) = values / (1 + std::exp(2 * time)) - level.alpha * traces[i];
   };
   const auto excess = [&](double time, const Batch<double>& u, const Batch<double>& error) {
     double worst = flow.excess(time, u, error);
@@ -88,7 +91,8 @@ Likelihood log_likelihood(const Model<Scalar>& model, Given<ConstView<Scalar>> d
 
   Batch<double> u = Batch<double>::Zero(data.rows(), size + 1);
   detail::for_entries(u.rows(), size, [&](Index i, Index j) { u(i, j) = data(i, j); });
-  // No model answers below its least level. There the slope goes as sigma squared, so its integral is half of it.
+  // No model answers below its least level. There the slope goes as sigma squared, so its integral is half of
+  // it.
   Batch<double> lowest(u.rows(), u.cols());
   slope(flow.bottom(), u, lowest);
   detail::add_multiple(u.data(), 0.5, lowest.data(), u.size());

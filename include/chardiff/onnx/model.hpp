@@ -11,8 +11,8 @@ namespace chardiff::onnx {
 inline Shape usual_shape(const io::Path& model) {
   const io::Path path = model.parent_path() / "config.json";
   const auto read = [&]() -> Shape {
-    const io::Json config = io::Json::read(path);
-    const io::Json size = config["sample_size"];
+    const chardiff::detail::Json config = chardiff::detail::Json::read(path);
+    const chardiff::detail::Json size = config["sample_size"];
     if (size.is_null() || config["in_channels"].is_null()) return {};
     const auto side = [&](std::size_t axis) { return (size.is_array() ? size.at(axis) : size).integer(1); };
     return {config["in_channels"].integer(1), side(0), side(1)};

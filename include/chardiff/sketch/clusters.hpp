@@ -85,17 +85,17 @@ class Clusters {
       View<Scalar> row = View<Scalar>(x).slice(i, 1);
       Batch<Scalar> y(1, span_.slices());
       span_.project(row, y);
-      Batch<Scalar> pulls(cells(), span_.slices());
+      Batch<Scalar> minus_scores(cells(), span_.slices());
       Eigen::ArrayXd odds(cells());
       for (Index k = 0; k < cells(); ++k) {
         const Line offset = y - parts_.centres.row(k);
-        pulls.row(k) = scale(k, offset, [&](Scalar variance) { return 1 / (variance + noise); });
-        odds[k] = log_priors[k] - pulls.row(k).dot(offset) / 2;
+        minus_scores.row(k) = scale(k, offset, [&](Scalar variance) { return 1 / (variance + noise); });
+        odds[k] = log_priors[k] - minus_scores.row(k).dot(offset) / 2;
       }
       odds = (odds - odds.maxCoeff()).max(-60).exp();
       y *= 1 - kept;
       for (Index k = 0; k < cells(); ++k)
-        y -= static_cast<Scalar>(noise * odds[k] / odds.sum()) * pulls.row(k);
+        y -= static_cast<Scalar>(noise * odds[k] / odds.sum()) * minus_scores.row(k);
       row = parts_.mean + kept * row;
       span_.lift(y, row);
     });

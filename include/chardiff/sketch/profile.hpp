@@ -12,7 +12,7 @@
 #include "chardiff/sketch/crowd.hpp"
 #include "chardiff/sketch/source.hpp"
 
-namespace chardiff {
+namespace chardiff::detail {
 
 /// What samples are judged against: a set's quantiles along random directions, and the ChF of its patches (a
 /// vector is its own patch). Nothing is fitted to these, and they hold no sample.
@@ -30,13 +30,11 @@ struct Profile {
   Batch<double> quantiles{};
 
   /// The standard deviation of a typical coordinate.
-  [[nodiscard]] double spread() const {
-    return std::sqrt(detail::column_variances<double>(quantiles).mean());
-  }
+  [[nodiscard]] double spread() const { return std::sqrt(column_variances<double>(quantiles).mean()); }
 
   /// About one over the number of directions that hold the variance, for samples of this dimension.
   [[nodiscard]] double concentration(Index dimension) const {
-    const detail::Row variances = detail::column_variances<double>(quantiles) + 1e-300;
+    const Row variances = column_variances<double>(quantiles) + 1e-300;
     return std::min(
         1.0, 1 / static_cast<double>(dimension) + (variances / variances.mean() - 1).square().mean() / 2);
   }
@@ -78,8 +76,6 @@ struct Profile {
   }
 };
 
-namespace detail {
-
 /// The patches that a profile of samples of this shape looks at.
 inline Volume profile_volume(const Shape& shape) {
   const Layout layout = Layout::of(shape).value_or(Layout{shape.dimension()});
@@ -109,7 +105,7 @@ class Profiler {
   /// For `count` samples that will be compared with a profile.
   Profiler(const Shape& shape, const Profile<Scalar>& like, Index count)
       : profile_{like.frequencies, like.scatter, like.range, count},
-        grid_(profile_volume(shape), 1),
+        grid_(profile_volume(shape)),
         centres_(profile_volume(shape).channels),
         directions_(unit_directions(shape.dimension()).transpose()),
         projections_(count, Profile<Scalar>::directions),
@@ -123,11 +119,7 @@ class Profiler {
     const auto sums =
         sum_parts(x.rows(), tile, std::ssize(sums_), [&](Index part, Index length, double* totals) {
           for_tiles(length, tile, [&](Index from, Index size) {
-            Batch<Scalar> patches(size * grid_.count(), grid_.length());
-            for (Index i = 0; i < size; ++i)
-              patches.middleRows(i * grid_.count(), grid_.count()) =
-                  grid_.gather(&x.coeffRef(part + from + i, 0), centres_);
-            const ChfValues found = wave_sums<Scalar>(patches, profile_.frequencies);
+            const ChfValues found = patch_sums(x.slice(part + from, size));
             add_multiple(totals, 1.0 / static_cast<double>(grid_.count()),
                          reinterpret_cast<const double*>(found.data()), 2 * found.size());
           });
@@ -158,6 +150,17 @@ class Profiler {
   }
 
  private:
+  /// Small samples have too few patches to fill a kernel, so theirs are gathered together.
+  [[nodiscard]] ChfValues patch_sums(ConstView<Scalar> x) const {
+    if (x.rows() == 1)
+      return PatchWaves<Scalar>(grid_, profile_.frequencies).sums(grid_.arrange(x.data(), centres_));
+    Batch<Scalar> patches(x.rows() * grid_.count(), grid_.length());
+    for (Index i = 0; i < x.rows(); ++i)
+      patches.middleRows(i * grid_.count(), grid_.count()) =
+          grid_.gather(grid_.arrange(&x.coeffRef(i, 0), centres_));
+    return wave_sums<Scalar>(patches, profile_.frequencies);
+  }
+
   static Batch<Scalar> unit_directions(Index dimension) {
     Batch<Scalar> rows = make_frequencies<Scalar>(
         dimension, {.count = Profile<Scalar>::directions, .design = Design::orthogonal});
@@ -198,5 +201,4 @@ Profile<Scalar> profile_of(const Shape& shape, ConstView<Scalar> x, std::uint64_
   return Profiler<Scalar>(shape, x, x.rows(), seed).add(x).finish();
 }
 
-}  // namespace detail
-}  // namespace chardiff
+}  // namespace chardiff::detail

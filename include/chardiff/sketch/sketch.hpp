@@ -22,10 +22,10 @@ struct Sketch {
   /// What the data is conditioned on, in the words of `ModelOptions::condition`. Empty for a whole data set.
   std::string condition;
   Index count = 0;  ///< The samples behind the statistics: not copies, and not held out.
-  std::vector<SliceSketch<Scalar>> slices;
+  std::vector<detail::SliceSketch<Scalar>> slices;
   Clusters<Scalar> clusters;
-  std::vector<TextureTables<Scalar>> texture;  ///< One for each sweep. Empty for vectors.
-  Profile<Scalar> profile;
+  std::vector<detail::TextureTables<Scalar>> texture;  ///< One for each sweep. Empty for vectors.
+  detail::Profile<Scalar> profile;
 
   static constexpr Index min_samples = 64;
 };
@@ -69,13 +69,14 @@ Sketch<Scalar> make_sketch(const Source<Scalar>& given, const Given<SketchOption
 
   const std::optional<Layout> layout = Layout::of(shape);
   // Each axis is stored up to twelve times, and these keep the whole under 64 MB.
-  const Index affordable = (dimension <= most_slices ? Index{3} << 20 : Index{7} << 17) / dimension;
+  const Index affordable = (dimension <= detail::most_slices ? Index{3} << 20 : Index{7} << 17) / dimension;
   const Batch<Scalar> principal = detail::crowd_axes(
       few, std::clamp<Index>(affordable, 1, std::min<Index>(dimension, layout ? 128 : 256)), options.seed);
   tick();
   std::vector<detail::SliceSketcher<Scalar>> sketchers;
-  for (const auto& frame :
-       options.frames.empty() ? choose_frames<Scalar>(few, shape, principal, options.seed) : options.frames) {
+  for (const auto& frame : options.frames.empty()
+                               ? detail::choose_frames<Scalar>(few, shape, principal, options.seed)
+                               : options.frames) {
     sketchers.emplace_back(frame, few);
   }
   detail::Profiler<Scalar> profiler(shape, few, data.kept(), options.seed);
@@ -90,7 +91,7 @@ Sketch<Scalar> make_sketch(const Source<Scalar>& given, const Given<SketchOption
   auto [clusters, y] = span.finish(team);
 
   std::optional<detail::TextureSketcher<Scalar>> texture;
-  if (options.frames.empty() && layout && TextureBins<Scalar>::suits(*layout))
+  if (options.frames.empty() && layout && detail::TextureBins<Scalar>::suits(*layout))
     texture.emplace(*layout, clusters, y, few);
   data.pass("characteristic function", team, [&](ConstView<Scalar> x, Index /*first*/) {
     for (auto& sketcher : sketchers) sketcher.add(x);

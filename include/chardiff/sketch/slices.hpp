@@ -10,12 +10,12 @@
 #include "chardiff/core/level.hpp"
 #include "chardiff/core/select.hpp"
 
-namespace chardiff {
+namespace chardiff::detail {
 
 /// One frame's part of a sketch: the data's moments and ChF along each slice. Slices are columns.
 template <class Scalar>
 struct SliceSketch {
-  using Row = detail::WideRow<Scalar>;
+  using Row = WideRow<Scalar>;
 
   static constexpr Index radii = 64;
   static constexpr double max_radius = 4.2;
@@ -49,8 +49,6 @@ struct SliceSketch {
     return value * std::exp(-(1 - share) * radius * radius / 2);
   }
 };
-
-namespace detail {
 
 /// Builds a SliceSketch in two passes over the data: moments, then the ChF.
 template <class Scalar>
@@ -98,5 +96,4 @@ class SliceSketcher {
   std::optional<SliceSums<Scalar>> sums_;
 };
 
-}  // namespace detail
-}  // namespace chardiff
+}  // namespace chardiff::detail

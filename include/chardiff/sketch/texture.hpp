@@ -11,7 +11,7 @@
 #include "chardiff/frame/axes.hpp"
 #include "chardiff/frame/patches.hpp"
 
-namespace chardiff {
+namespace chardiff::detail {
 
 /// How local texture is measured. Images are sorted into regions by their leading principal coordinates, and
 /// in each region the responses of small filters are pooled over all positions, in bins. Pooling gives so
@@ -78,7 +78,7 @@ class TextureBins {
   }
 
   [[nodiscard]] std::vector<Index> regions_of(ConstView<Scalar> x) const {
-    return detail::nearest<Scalar>(slices_of(axes_, x), parts_.centres);
+    return nearest<Scalar>(slices_of(axes_, x), parts_.centres);
   }
 
   /// Fills `work.responses` with each response's place among the bins, from 0 to just under the last bin.
@@ -86,16 +86,16 @@ class TextureBins {
     banks_[bank].project(sample, work);
     const Batch<Scalar>& range = parts_.ranges[bank];
     for (Index f = 0; f < range.rows(); ++f) {
-      using Values = detail::Pack<Scalar>;
+      using Values = Pack<Scalar>;
       const Values low(range(f, 0));
       const Values density(1 / range(f, 1));
       const Values zero(Scalar(0));
       Scalar* places = &work.responses(f, 0);
-      for (Index at = 0, size = work.responses.cols(); at < size; at += detail::lanes<Scalar>) {
-        const Values place = (detail::load(places + at) - low) * density;
+      for (Index at = 0, size = work.responses.cols(); at < size; at += lanes<Scalar>) {
+        const Values place = (load(places + at) - low) * density;
         // A comparison turns NaN into a number too, so that a place is always a valid index.
-        detail::store(places + at,
-                      xsimd::min(xsimd::select(place > zero, place, zero), Values(Scalar(bins - 1.001))));
+        store(places + at,
+              xsimd::min(xsimd::select(place > zero, place, zero), Values(Scalar(bins - 1.001))));
       }
     }
   }
@@ -104,19 +104,19 @@ class TextureBins {
   void count(std::size_t bank, ConstView<Scalar> x, const std::vector<std::vector<Index>>& members,
              Batch<double>& table) const {
     const PatchFilters<Scalar>& filters = banks_[bank];
-    detail::for_parts(regions(), 1, [&](Index region, Index /*one*/) {
+    for_parts(regions(), 1, [&](Index region, Index /*one*/) {
       if (members[region].empty()) return;
       auto work = filters.work();
       const Index rows = filters.filters();
       const Index columns = work.responses.cols();
-      detail::Aligned<xsimd::as_integer_t<Scalar>> nearest(rows * columns);
+      Aligned<xsimd::as_integer_t<Scalar>> nearest(rows * columns);
       std::vector<std::uint64_t> counts(rows * bins);
       for (const Index row : members[region]) {
         locate(bank, x.row(row).data(), work);
         const Scalar* places = work.responses.data();
         auto* const found = nearest.data();
-        for (Index at = 0; at < rows * columns; at += detail::lanes<Scalar>)
-          detail::store(found + at, xsimd::to_int(detail::load(places + at) + Scalar(0.5)));
+        for (Index at = 0; at < rows * columns; at += lanes<Scalar>)
+          store(found + at, xsimd::to_int(load(places + at) + Scalar(0.5)));
         filters.for_runs([=, counts = counts.data()](Index first, Index size) {
           for (Index f = 0; f < rows; ++f) {
 #pragma GCC unroll 4
@@ -151,4 +151,4 @@ struct TextureTables {
   std::vector<Batch<Scalar>> tables;
 };
 
-}  // namespace chardiff
+}  // namespace chardiff::detail

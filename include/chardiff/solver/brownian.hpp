@@ -60,7 +60,8 @@ class BrownianStretch {
   static constexpr double reach = 12;  // The path covers lambda from -reach to reach.
 
   static std::uint32_t position(double lambda) {
-    return static_cast<std::uint32_t>(std::lround(std::clamp(0.5 + lambda / (2 * reach), 0.0, 1.0) * (1 << depth)));
+    return static_cast<std::uint32_t>(
+        std::lround(std::clamp(0.5 + lambda / (2 * reach), 0.0, 1.0) * (1 << depth)));
   }
 
   std::uint32_t from_ = 0;

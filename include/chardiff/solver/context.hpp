@@ -49,7 +49,7 @@ struct TableMove {
 struct Pass {
   int step = 0;
   std::optional<Level> call{};
-  int draw = 0;  // Counted from 1; 0 if there is none.
+  int draw = 0;               // Counted from 1; 0 if there is none.
   BrownianStretch stretch{};  // What that draw stands for.
   std::optional<LearnedNoise> learned{};
   std::vector<Assignment> assignments{};
@@ -141,7 +141,7 @@ class Context {
   void move_to(Sum sum) { state_ = assign(detail::Origin::state, std::move(sum)); }
 
   /// Replaces the state by a fitted table's row for this move, given the estimate of x0. It ends the step.
-  void move_by(std::shared_ptr<const FittedTable> table, const Move& move, Sum clean) {
+  void move_by(std::shared_ptr<const detail::FittedTable> table, const Move& move, Sum clean) {
     const int kept = assign(detail::Origin::kept, std::move(clean));
     pass().table_move = {std::move(table), move, kept};
     state_ = fresh(detail::Origin::state).terms[0].value;

@@ -44,13 +44,13 @@ struct Dpmpp {
     };
     const double rate = (1 + eta) * move.h();
     const double mass = -std::expm1(-rate);
-    const double lean = 1 / mass - 1 / rate;  // Where in the step the exponential weight is centred.
+    const double centre = 1 / mass - 1 / rate;  // Where in the step the exponential weight is centred.
 
     Sum clean = context.past(0).value;
-    if (used == 2) clean += (midpoint ? 0.5 : lean) * slope(0);
+    if (used == 2) clean += (midpoint ? 0.5 : centre) * slope(0);
     if (used == 3) {
       const Sum bend = (slope(0) - slope(1)) / gap(0, 2);
-      clean += lean * (slope(0) + gap(0, 1) * bend) + (0.5 / mass - lean / rate) * bend;
+      clean += centre * (slope(0) + gap(0, 1) * bend) + (0.5 / mass - centre / rate) * bend;
     }
     context.advance(move, clean, eta);
   }

@@ -9,7 +9,7 @@ namespace chardiff {
 /// The solver that `calibrate` fits to a model's own long runs: a multistep method whose weights differ by
 /// band and by pixel. One model call for each step. It runs only on the grid that it was fitted on.
 struct Fitted {
-  std::shared_ptr<const FittedTable> table;
+  std::shared_ptr<const detail::FittedTable> table;
 
   static constexpr const char* name = "fitted";
   /// It has one grid, and so no order of convergence.

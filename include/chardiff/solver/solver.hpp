@@ -44,7 +44,7 @@ class Solver {
   [[nodiscard]] const SolverSettings& settings() const { return settings_; }
   [[nodiscard]] int order() const { return order_; }
   /// The fitted solver's weights. Null for any other.
-  [[nodiscard]] const FittedTable* table() const { return table_.get(); }
+  [[nodiscard]] const detail::FittedTable* table() const { return table_.get(); }
   void step(Context& context, const Move& move) const { step_(context, move); }
 
   bool operator==(const Solver& other) const {
@@ -62,7 +62,7 @@ class Solver {
   std::string name_;
   int order_;
   SolverSettings settings_;
-  std::shared_ptr<const FittedTable> table_;
+  std::shared_ptr<const detail::FittedTable> table_;
   std::function<void(Context&, const Move&)> step_;
 };
 

@@ -34,7 +34,7 @@ struct StepOptions {
 /// Turns unit normal noise into a sampler's first state, in place.
 template <class Scalar>
 void start_state(const Sampler& sampler, View<Scalar> noise) {
-  const FittedTable* table = sampler.solver.table();
+  const detail::FittedTable* table = sampler.solver.table();
   if (table != nullptr && table->has_start()) return detail::TableRun<Scalar>::start(*table, noise);
   noise *= static_cast<Scalar>(sampler.grid.start_scale);
 }

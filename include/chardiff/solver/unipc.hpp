@@ -31,16 +31,17 @@ struct UniPc {
     if (move.step > uncorrected && context.finite_history(2) == 2) {
       // Adding the corrector's difference from the predictor to x keeps whatever a guide did to x.
       const Move last{context.past(1).level, move.from, move.step - 1, move.steps};
-      start +=
-          -last.to.alpha * std::expm1(-last.h()) * (lean(context, last, 1) - lean(context, last, 1, false));
+      start += -last.to.alpha * std::expm1(-last.h()) *
+               (extrapolation(context, last, 1) - extrapolation(context, last, 1, false));
     }
     context.advance(move, start,
-                    context.past(0).value + (move.finite() ? lean(context, move, 0, false) : Sum{}));
+                    context.past(0).value + (move.finite() ? extrapolation(context, move, 0, false) : Sum{}));
   }
 
  private:
   /// What to add to the estimate of x0 at the start of `move`, which is `age` places back in the history.
-  [[nodiscard]] Sum lean(const Context& context, const Move& move, int age, bool corrector = true) const {
+  [[nodiscard]] Sum extrapolation(const Context& context, const Move& move, int age,
+                                  bool corrector = true) const {
     const int known = context.finite_history(age + (taper ? std::min(points, move.remaining()) : points));
     const double h = move.h();
     std::vector<double> nodes;

@@ -11,7 +11,7 @@ import diffusers
 
 from .. import _calibration, _core
 from .._arrays import FilePath, whole
-from .._calibration import Request
+from .._calibration import RunOutline
 from .._core import Error
 from .._model import Model
 from .._progress import Reporter
@@ -100,7 +100,7 @@ def calibrate(
             )
         calibrations = _calibration.calibrate_each(
             model._derive(lambda native: native, memory),
-            [request for _, request in jobs],
+            [outline for _, outline in jobs],
             sketch,
             count=count,
             batch=batch,
@@ -133,7 +133,7 @@ def _pipeline_job(
     batch: int | None,
     tally: _report.Tally,
     arguments: dict[str, Any],
-) -> tuple[Model, list[tuple[Plan, Request]], int]:
+) -> tuple[Model, list[tuple[Plan, RunOutline]], int]:
     """The model, what to fit for each call of the pipeline, and the samples in each report of progress."""
     if arguments.get("eta"):
         raise Error("a fitted run draws no fresh noise, so eta must be 0")
@@ -146,7 +146,7 @@ def _pipeline_job(
     jobs = []
     for steps, strength in itertools.product(counts, strengths):
         plan, grid = source.plan({"num_inference_steps": steps, **strength})
-        jobs.append((plan, Request(grid.steps if grid else steps, None, grid, bool(plan.before))))
+        jobs.append((plan, RunOutline(grid.steps if grid else steps, None, grid, bool(plan.before))))
     layout = jobs[0][0].layout
     if isinstance(sketch, Sketch) and sketch.shape != layout.seen:
         raise Error(
@@ -161,10 +161,10 @@ def _pipeline_job(
 
 
 def _rough_cost(
-    model: Model, jobs: list[tuple[Plan, Request]], sketch: Sketch | None, count: int | None
+    model: Model, jobs: list[tuple[Plan, RunOutline]], sketch: Sketch | None, count: int | None
 ) -> int:
     """In model evaluations, from the figures in the benchmarks."""
-    steps = sum(request.steps for _, request in jobs)
+    steps = sum(outline.steps for _, outline in jobs)
     if sketch is not None or (jobs[0][1].solver is not None and not model.condition):
         return (count or 4096) * (9 * steps + (0 if sketch else 64))
     runs = _core.long_run_count(math.prod(model.shape), count or 0)

@@ -9,7 +9,7 @@ import torch
 
 from .. import _core
 from .._arrays import FLOAT64, as_floats
-from .._calibration import Request
+from .._calibration import RunOutline
 from .._core import Error, Query
 from .._model import Model
 from . import _identity
@@ -37,7 +37,7 @@ def network_job(
     guidance_scale: float = 1,
     guidance_rescale: float = 0,
     condition: str | None = None,
-) -> tuple[Model, list[tuple[Plan, Request]]]:
+) -> tuple[Model, list[tuple[Plan, RunOutline]]]:
     """The model, and what to fit for each number of steps."""
     config = read_config(scheduler)
     if guidance_scale > 1 and unconditional is None:
@@ -81,7 +81,7 @@ def network_job(
     return clipped_as(config, model), [
         (
             Plan(steps, Layout.plain(model.shape), guidance, {"": _identity.describe(unet)}),
-            Request(steps, sampler.solver, sampler.grid) if sampler else Request(steps),
+            RunOutline(steps, sampler.solver, sampler.grid) if sampler else RunOutline(steps),
         )
         for steps, sampler in zip(counts, samplers, strict=True)
     ]

@@ -21,21 +21,21 @@ std::optional<std::string> wanted(const io::Format& format, const std::string& n
 }
 
 void store(const std::string& kind, const Sketch<float>& sketch) {
-  const auto path = wanted(io::sketch_format(), kind + "-sketch.safetensors");
+  const auto path = wanted(detail::sketch_format(), kind + "-sketch.safetensors");
   if (!path) return;
   io::write_sketch(*path, sketch);
-  io::write_npy(wanted(io::sketch_format(), kind + "-readings.npy").value_or(""),
+  io::write_npy(wanted(detail::sketch_format(), kind + "-readings.npy").value_or(""),
                 formats::readings(sketch, formats::start(sketch.shape.dimension())));
-  io::write_npy(wanted(io::sketch_format(), kind + "-profile.npy").value_or(""),
+  io::write_npy(wanted(detail::sketch_format(), kind + "-profile.npy").value_or(""),
                 formats::profile_readings(sketch));
 }
 
 void store(const std::string& kind, const Model<float>& model, const Calibration<float>& calibration) {
-  const auto path = wanted(io::calibration_format(), kind + "-calibration.safetensors");
+  const auto path = wanted(detail::calibration_format(), kind + "-calibration.safetensors");
   if (!path) return;
   io::write_calibration(*path, calibration);
   const Batch<float> start = formats::start(model.dimension());
-  io::write_npy(wanted(io::calibration_format(), kind + "-samples.npy").value_or(""),
+  io::write_npy(wanted(detail::calibration_format(), kind + "-samples.npy").value_or(""),
                 sample(model, calibration, {.start = start}).samples);
 }
 

@@ -24,7 +24,8 @@ class StoredArray {
   };
 
   /// `axes` is the list of the array's sides. `name` goes in front of the errors of later reads.
-  StoredArray(std::string name, Place place, const Json& axes) : name_(std::move(name)), place_(std::move(place)) {
+  StoredArray(std::string name, Place place, const Json& axes)
+      : name_(std::move(name)), place_(std::move(place)) {
     place_.type.decode<double>({}, nullptr);
     require(axes.size() >= 1 && axes.size() <= 8, "the array has ", axes.size(),
             " axes; it needs one sample in each row");
@@ -32,7 +33,8 @@ class StoredArray {
     for (std::size_t i = 1; i < axes.size(); ++i) shape_.push_back(axes.at(i).integer());
     if (shape_.empty()) shape_ = {1};
     require(count_ > 0, "the array holds no samples");
-    const Index held = (static_cast<Index>(place_.file->size()) - place_.offset) / place_.type.bytes / shape_.dimension();
+    const Index held =
+        (static_cast<Index>(place_.file->size()) - place_.offset) / place_.type.bytes / shape_.dimension();
     require(count_ <= held, "the file is truncated: its header claims ", count_, " samples of shape ", shape_,
             ", but it holds ", held);
   }
@@ -74,10 +76,12 @@ class StoredArray {
     within(
         [&] {
           if (place_.fortran_order) {
-            for (Index j = 0; j < x.cols(); ++j) type.decode(stored(j * count_ + first, rows), &x(0, column(j)), x.cols());
+            for (Index j = 0; j < x.cols(); ++j)
+              type.decode(stored(j * count_ + first, rows), &x(0, column(j)), x.cols());
           } else {
-            for_tiles(x.size(), 1 << 18,
-                      [&](Index at, Index size) { type.decode(stored(first * x.cols() + at, size), x.data() + at); });
+            for_tiles(x.size(), 1 << 18, [&](Index at, Index size) {
+              type.decode(stored(first * x.cols() + at, size), x.data() + at);
+            });
           }
           require_finite(x, "the data", first);
         },

@@ -8,7 +8,7 @@
 
 #include "chardiff/core/batch.hpp"
 
-namespace chardiff::io {
+namespace chardiff::detail {
 
 static_assert(std::endian::native == std::endian::little, "files are written as they lie in memory");
 
@@ -52,4 +52,4 @@ struct ElementType {
   };
 };
 
-}  // namespace chardiff::io
+}  // namespace chardiff::detail

@@ -38,8 +38,8 @@ class ImageFolder {
   /// On [-1, 1].
   template <class Scalar>
   [[nodiscard]] Batch<Scalar> read(Index first, Index rows) const {
-    require(first >= 0 && rows >= 0 && rows <= count() - first, "the folder has ", count(), " images, not ", rows,
-            " from ", first);
+    require(first >= 0 && rows >= 0 && rows <= count() - first, "the folder has ", count(), " images, not ",
+            rows, " from ", first);
     Batch<Scalar> x(rows, shape_.dimension());
     for_parts(rows, 1, [&](Index i, Index /*size*/) {
       const io::Path& file = files_[first + i];
@@ -78,8 +78,9 @@ class ImageFolder {
   }
 
   void require_size_of(const io::Path& file, int width, int height) const {
-    require(height == shape_[1] && width == shape_[2], file.string(), " is ", width, " x ", height, " pixels, but ",
-            files_[0].string(), " is ", shape_[2], " x ", shape_[1], "; resize the images to the model's size");
+    require(height == shape_[1] && width == shape_[2], file.string(), " is ", width, " x ", height,
+            " pixels, but ", files_[0].string(), " is ", shape_[2], " x ", shape_[1],
+            "; resize the images to the model's size");
   }
 
   std::vector<io::Path> files_;

@@ -12,7 +12,7 @@
 #include "chardiff/io/bytes/file.hpp"
 #include "chardiff/io/bytes/rapidjson.hpp"
 
-namespace chardiff::io {
+namespace chardiff::detail {
 
 /// A parsed JSON value. Asking it for the wrong kind of thing fails with the value's place in the document.
 class Json {
@@ -71,8 +71,8 @@ class Json {
     return {document, document.get(), "the document"};
   }
 
-  static Json read(const Path& path) {
-    InputFile file(path);
+  static Json read(const io::Path& path) {
+    io::InputFile file(path);
     require(file.size() <= max_bytes, "JSON files are limited to ", max_bytes >> 20, " MiB");
     return parse(file.read(0, file.size()));
   }
@@ -150,4 +150,4 @@ class Json {
   std::string place_;
 };
 
-}  // namespace chardiff::io
+}  // namespace chardiff::detail

@@ -11,7 +11,7 @@
 #include "chardiff/io/bytes/array.hpp"
 #include "chardiff/io/bytes/json_writer.hpp"
 
-namespace chardiff::io {
+namespace chardiff::detail {
 
 namespace safetensors {
 
@@ -47,7 +47,7 @@ class Checksum {
 class TensorWriter {
  public:
   void set(const std::string& key, std::string value) {
-    require(value == valid_utf8(value), "the ", key, " '", valid_utf8(value), "' is not UTF-8 text");
+    require(value == io::valid_utf8(value), "the ", key, " '", io::valid_utf8(value), "' is not UTF-8 text");
     metadata_[key] = std::move(value);
   }
 
@@ -62,7 +62,7 @@ class TensorWriter {
                         std::string(bytes_of(rows.data(), rows.size()))});
   }
 
-  void write(OutputFile& file) {
+  void write(io::OutputFile& file) {
     std::sort(tensors_.begin(), tensors_.end(),
               [](const Tensor& a, const Tensor& b) { return a.name < b.name; });
     safetensors::Checksum checksum(metadata_);
@@ -71,7 +71,7 @@ class TensorWriter {
     // Doubles go first, so that every tensor is aligned for readers that map the file.
     std::stable_partition(tensors_.begin(), tensors_.end(),
                           [](const Tensor& tensor) { return tensor.type == "F64"; });
-    JsonWriter json;
+    io::JsonWriter json;
     json.open("__metadata__");
     for (const auto& [key, value] : metadata_) json.add(key, value);
     json.close();
@@ -82,7 +82,7 @@ class TensorWriter {
       offset += tensor.bytes.size();
     }
     std::string header = json.finish();
-    header.resize(detail::round_up(static_cast<Index>(header.size()), 8), ' ');
+    header.resize(round_up(static_cast<Index>(header.size()), 8), ' ');
     const std::uint64_t length = header.size();
     require(length <= safetensors::max_header, "a safetensors file cannot hold ", tensors_.size(),
             " tensors");
@@ -105,7 +105,7 @@ class TensorWriter {
 /// Reads the text and the matrices of a safetensors file.
 class TensorReader {
  public:
-  explicit TensorReader(const Path& path) : file_(std::make_shared<InputFile>(path)) {
+  explicit TensorReader(const io::Path& path) : file_(std::make_shared<io::InputFile>(path)) {
     require(file_->size() > 9 && file_->read(8, 1) == "{", "not a safetensors file");
     double length = 0;
     ElementType{'u', 8}.decode(file_->read(0, 8), &length);
@@ -208,10 +208,10 @@ class TensorReader {
     return file_->read(data_ + first, entry["data_offsets"].at(1).integer() - first);
   }
 
-  std::shared_ptr<InputFile> file_;
+  std::shared_ptr<io::InputFile> file_;
   std::uint64_t data_ = 0;
   std::map<std::string, std::string> metadata_;
   std::map<std::string, Json> tensors_;
 };
 
-}  // namespace chardiff::io
+}  // namespace chardiff::detail

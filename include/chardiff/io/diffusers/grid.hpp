@@ -10,7 +10,7 @@
 #include "chardiff/io/diffusers/schedule.hpp"
 #include "chardiff/schedule/spacing.hpp"
 
-namespace chardiff::io::diffusers {
+namespace chardiff::detail::diffusers {
 
 /// The quantile function of Beta(0.6, 0.6), by bisection on the series of its symmetric distribution
 /// function.
@@ -300,4 +300,4 @@ class GridMaker {
   std::string_view curve_;    // The key that asks for a curve of sigmas, if any.
 };
 
-}  // namespace chardiff::io::diffusers
+}  // namespace chardiff::detail::diffusers

@@ -7,7 +7,7 @@
 
 #include "chardiff/io/diffusers/settings.hpp"
 
-namespace chardiff::io::diffusers {
+namespace chardiff::detail::diffusers {
 
 /// Entry i of `torch.linspace`, which counts from the nearer end.
 template <class Real>
@@ -121,4 +121,4 @@ inline std::vector<double> rounded_ratios(const Settings& settings) {
   return ratios;
 }
 
-}  // namespace chardiff::io::diffusers
+}  // namespace chardiff::detail::diffusers

@@ -10,7 +10,7 @@
 #include "chardiff/io/bytes/json.hpp"
 #include "chardiff/schedule/schedule.hpp"
 
-namespace chardiff::io::diffusers {
+namespace chardiff::detail::diffusers {
 
 /// The classes whose runs we reproduce. Any `other` only supplies a schedule and a prediction type.
 enum class Kind { ddpm, ddim, pndm, euler, euler_ancestral, heun, dpm, unipc, flow_euler, lcm, other };
@@ -172,4 +172,4 @@ class Settings {
   Kind kind_ = Kind::other;
 };
 
-}  // namespace chardiff::io::diffusers
+}  // namespace chardiff::detail::diffusers

@@ -22,7 +22,8 @@ inline io::Picture chart(const std::string& title, const std::vector<Series>& al
   constexpr double right = 580;
   constexpr double top = 40;
   constexpr double bottom = 340;
-  constexpr std::array<io::Picture::Colour, 4> colours{{{213, 94, 0}, {0, 114, 178}, {0, 158, 115}, {120, 120, 120}}};
+  constexpr std::array<io::Picture::Colour, 4> colours{
+      {{213, 94, 0}, {0, 114, 178}, {0, 158, 115}, {120, 120, 120}}};
   const auto held = [](double error) { return std::isnan(error) ? 1e12 : std::clamp(error, 1e-12, 1e12); };
   std::set<double> calls;
   std::set<double> errors;

@@ -23,7 +23,8 @@ struct Pen {
   void box(double left, double top, double right, double bottom) const {
     const auto within = [](double at, Index side) { return std::lround(std::clamp<double>(at, 0, side)); };
     for (Index y = within(top, picture.height()); y < within(bottom, picture.height()); ++y) {
-      for (Index x = within(left, picture.width()); x < within(right, picture.width()); ++x) picture.at(x, y) = colour;
+      for (Index x = within(left, picture.width()); x < within(right, picture.width()); ++x)
+        picture.at(x, y) = colour;
     }
   }
 
@@ -35,11 +36,14 @@ struct Pen {
 
   /// The share `before` of the text's width lies left of x.
   void write(double x, double top, std::string words, double before = 0) const {
-    std::replace_if(words.begin(), words.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
+    std::replace_if(
+        words.begin(), words.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
     x -= before * zoom * stb_easy_font_width(words.data());
     std::vector<std::array<float, 16>> boxes(32 * words.size());  // Four corners of x, y, z and a colour.
-    boxes.resize(stb_easy_font_print(0, 0, words.data(), nullptr, boxes.data(), static_cast<int>(64 * boxes.size())));
-    for (const auto& at : boxes) box(x + zoom * at[0], top + zoom * at[1], x + zoom * at[8], top + zoom * at[9]);
+    boxes.resize(
+        stb_easy_font_print(0, 0, words.data(), nullptr, boxes.data(), static_cast<int>(64 * boxes.size())));
+    for (const auto& at : boxes)
+      box(x + zoom * at[0], top + zoom * at[1], x + zoom * at[8], top + zoom * at[9]);
   }
 };
 

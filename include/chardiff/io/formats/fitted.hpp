@@ -9,7 +9,7 @@
 #include "chardiff/solver/fitted.hpp"
 
 // The fitted solver's part of a calibration file. docs/formats.md describes it.
-namespace chardiff::io::records {
+namespace chardiff::detail::records {
 
 template <class Scalar>
 void write_table(Writer<Scalar>& out, const FittedTable& table) {
@@ -67,4 +67,4 @@ Fitted read_fitted(Reader<Scalar>& in, const std::vector<Level>& levels) {
   return {std::make_shared<const FittedTable>(std::move(table))};
 }
 
-}  // namespace chardiff::io::records
+}  // namespace chardiff::detail::records

@@ -10,7 +10,7 @@
 #include "chardiff/sketch/texture.hpp"
 
 // The parts that sketch files and calibration files have in common. docs/formats.md describes both.
-namespace chardiff::io {
+namespace chardiff::detail {
 
 /// A kind of file, and the version of it that is written. A release reads every earlier version.
 struct Format {
@@ -81,7 +81,7 @@ class Writer : public TensorWriter {
 template <class Scalar>
 class Reader : public TensorReader {
  public:
-  Reader(const Path& path, const Format& format, FrameMaker<Scalar> make)
+  Reader(const io::Path& path, const Format& format, FrameMaker<Scalar> make)
       : TensorReader(path), make_(std::move(make)) {
     require(metadata().contains("format") && get("format").starts_with("chardiff "), "not a ", format.name,
             " file");
@@ -173,4 +173,4 @@ class Reader : public TensorReader {
 };
 
 }  // namespace records
-}  // namespace chardiff::io
+}  // namespace chardiff::detail
