@@ -18,12 +18,10 @@ find_package(OpenMP QUIET COMPONENTS CXX)
 require("${OpenMP_CXX_FOUND}" "a compiler with OpenMP" "g++ (or, for Clang, libomp-dev)")
 
 # MKL, which NumPy may have loaded, has stubs with FFTW's names. So the module holds a private copy of FFTW.
-# It holds the libraries for files too, so that a wheel needs none of them.
+# It holds stb and minizip too, which few machines have.
 foreach(library fftw3 fftw3f fftw3_threads fftw3f_threads stb minizip)
   find_library(CHARDIFF_${library} NAMES lib${library}.a ${library})
 endforeach()
-find_library(PNG_LIBRARY NAMES libpng.a png)
-find_library(ZLIB_LIBRARY NAMES libz.a z)
 
 add_subdirectory(.. chardiff)
 include(../cmake/levels.cmake)

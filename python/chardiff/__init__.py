@@ -8,10 +8,10 @@ from importlib.metadata import version
 try:
     from . import _core as _core
 except ImportError as error:
-    if "libfftw" not in str(error) and "libgomp" not in str(error):
+    if not any(name in str(error) for name in ("libfftw", "libgomp", "libpng")):
         raise
     raise ImportError(
-        "chardiff needs FFTW and OpenMP. On Debian or Ubuntu: apt-get install libfftw3-dev libgomp1"
+        "chardiff needs FFTW, OpenMP and libpng. On Debian: apt-get install libfftw3-dev libgomp1 libpng-dev"
     ) from error
 
 from ._calibration import Calibration, calibrate

@@ -22,6 +22,7 @@ def reporting(progress: Reporter | bool | None) -> Iterator[Reporter | None]:
 
         def report(stage: str, share: float) -> None:
             bar.desc, bar.n = stage, 100 * min(share, 1)
+            bar.last_print_n = min(bar.last_print_n, bar.n)  # Each stage starts again from 0.
             bar.update(0)
 
         yield report

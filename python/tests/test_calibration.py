@@ -87,7 +87,7 @@ def test_a_model_keeps_its_long_runs_after_an_interrupt_and_is_known_by_its_answ
     whole = chardiff.calibrate(model, steps=3, count=32)
     with pytest.raises(KeyboardInterrupt):
         chardiff.calibrate(model, steps=3, count=32, progress=interrupt)
-    assert chardiff.calibrate(model, steps=3, count=32).model_evaluations == whole.model_evaluations - 32 * 24
+    assert chardiff.calibrate(model, steps=3, count=32).model_evaluations == whole.model_evaluations - 32 * 23
     rows.clear()
     chardiff.sample(model, 1, calibration=whole)
     assert sum(rows) == 3

@@ -1,6 +1,7 @@
 """The Stepper on other people's tensors, k-diffusion's signature, and the C interface."""
 
 import ctypes
+import itertools
 import os
 import runpy
 import subprocess
@@ -91,7 +92,7 @@ def test_the_stepper_takes_brownian_noise_and_refuses_what_it_cannot_do():
 
 
 def euler(model, x, sigmas, extra_args):
-    for sigma, lower in zip(sigmas[:-1], sigmas[1:], strict=True):
+    for sigma, lower in itertools.pairwise(sigmas):
         x = x + (lower - sigma) * (x - model(x, sigma.expand(len(x)), **extra_args)) / sigma
     return x
 

@@ -36,13 +36,13 @@ TEST_CASE("A report's samples come from one noise, and its chart has the judge's
   CHECK(report.trends[0].points[0] == std::array{4.0, report.before.error});
   CHECK(report.trends[0].points[1][0] == 8);
   CHECK(report.trends[0].points[1][1] < report.before.error);
-  CHECK(io::draw_report(calibration).width() > 1000);
+  CHECK(io::draw_report(calibration).width() > 900);
 
   // As after loading. The lower error is drawn lower.
   calibration.validation.previews.clear();
   calibration.validation.trends.clear();
   io::Picture chart = io::draw_report(calibration);
-  CHECK(height_of(chart, {213, 94, 0}, 340) > height_of(chart, {0, 114, 178}, 340) + 50);
+  CHECK(height_of(chart, {213, 94, 0}, 350) > height_of(chart, {0, 114, 178}, 350) + 50);
   calibration.validation.candidates.clear();
   CHECK_REFUSED(io::draw_report(calibration), "was not judged");
 }

@@ -28,6 +28,11 @@ inline io::Picture preview_sheet(const std::vector<Preview>& previews) {
   return previews[0].layout ? io::Picture::column(panels) : io::Picture::row(panels);
 }
 
+inline io::Picture with_margin(const io::Picture& picture) {
+  const io::Picture dot(1, 1);
+  return io::Picture::column({dot, io::Picture::row({dot, picture, dot}), dot});
+}
+
 }  // namespace detail
 
 namespace io {
@@ -47,9 +52,10 @@ Picture draw_report(const Calibration<Scalar>& calibration) {
   if (report.trends.empty()) all.push_back({report.plain, {{calls, error(report.before)}}});
   const Picture chart =
       detail::chart(paired ? "Distance from the long run" : "Sliced W2 from the target", all);
-  if (report.previews.empty()) return Picture::column({chart});
+  if (report.previews.empty()) return detail::with_margin(chart);
   const Picture sheet = detail::preview_sheet(report.previews);
-  return report.previews[0].layout ? Picture::row({sheet, chart}) : Picture::column({sheet, chart});
+  return detail::with_margin(report.previews[0].layout ? Picture::row({sheet, chart})
+                                                       : Picture::column({sheet, chart}));
 }
 
 }  // namespace io

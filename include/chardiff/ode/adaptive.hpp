@@ -8,7 +8,7 @@
 
 namespace chardiff {
 
-/// A solver that chooses its own steps. It is for a reference of known accuracy, as it takes 50 to 300 model
+/// A solver that chooses its own steps. It is for a reference of known accuracy, as it takes 50 to 200 model
 /// calls. The batch shares its steps, so a sample depends on the others to about the tolerance.
 struct Adaptive {
   static constexpr const char* name = "adaptive";
