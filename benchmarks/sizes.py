@@ -3,7 +3,6 @@
 import argparse
 import math
 import multiprocessing
-import resource
 import tempfile
 import time
 import timeit
@@ -41,7 +40,8 @@ def fit(shape: Shape, folder: Path) -> list[str]:
     start = time.perf_counter()
     calibration = chardiff.calibrate(model, steps=5, count=32)
     own = time.perf_counter() - start - network.seconds
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # getrusage would report the parent's peak too.
+    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
     calibration.save(folder / "calibration")
     x = np.random.default_rng(0).standard_normal((1, *shape), np.float32)
 

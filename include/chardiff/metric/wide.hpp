@@ -9,7 +9,7 @@
 // Samples so long that a few hundred directions as long as they are would outweigh the samples themselves.
 namespace chardiff::detail {
 
-inline constexpr Index wide_dimension = 16384;
+inline constexpr Index wide_dimension = 4096;
 
 /// The sum over blocks of columns of `rows(first, size)` times `matrix(first, size)`.
 template <class Scalar, class Left, class Right>
