@@ -25,6 +25,10 @@ def gathered(data: Any, what: str, limit: int | None = None) -> Floats:
     if is_path(data):
         rows, shape = _core.read_data(data, limit or 0)
         return rows.reshape(len(rows), *shape)
+    if isinstance(data, Mapping):
+        raise Error(f"{what} holds the entries {list(data)[:8]}: pass one of them")
+    if isinstance(data, list | tuple) and data and is_path(data[0]):
+        raise Error(f"{what} is a list of paths: pass their folder, or the opened images")
     if not _is_stream(data):
         return _arrays.as_samples(data, what)[:limit] if limit else _arrays.as_samples(data, what)
     parts, count = [], 0
@@ -72,7 +76,7 @@ def _is_dataset(data: object) -> bool:
 def _is_stream(data: Any) -> bool:
     if isinstance(data, list | tuple):  # Of labelled batches, perhaps.
         return bool(data) and isinstance(data[0], Mapping | tuple | list) and _is_labelled(data[0])
-    if hasattr(data, "__array__") or isinstance(data, Mapping | bytes | memoryview):
+    if hasattr(data, "__array__") or isinstance(data, bytes | memoryview):
         return False
     return isinstance(data, Iterable) or hasattr(data, "__getitem__")
 
@@ -80,20 +84,23 @@ def _is_stream(data: Any) -> bool:
 def _is_labelled(item: Any) -> bool:
     if isinstance(item, Mapping):
         return True
-    return len(item) > 0 and _axes(item[0]) > 0 and len({_axes(each) for each in item}) > 1
+    if len(item) == 0 or _axes(item[0]) == 0:
+        return False
+    return isinstance(item, tuple) or len({getattr(each, "shape", ()) for each in item}) > 1
 
 
 def _axes(value: Any) -> int:
     return 3 if _arrays.is_image(value) else getattr(value, "ndim", 0)
 
 
-def _without_labels(item: Any, what: str) -> Any:
+def _without_labels(item: Any, what: str, single: bool) -> Any:
     """Of a tuple the first entry, and of a dict the one with the most axes."""
     if isinstance(item, Mapping):
         most = max(map(_axes, item.values()), default=0)
         keys = [key for key, value in item.items() if _axes(value) == most]
         if len(keys) != 1:
-            raise Error(f"any of {keys} could be {what}: pass (item[key] for item in loader)")
+            chosen = "[item[key] for item in data]" if single else "(batch[key] for batch in loader)"
+            raise Error(f"any of {keys} could be {what}: pass {chosen}")
         return item[keys[0]]
     return item[0] if isinstance(item, tuple | list) and item and _axes(item[0]) > 0 else item
 
@@ -104,7 +111,7 @@ def _batches(data: Any, what: str) -> Iterator[NDArray[Any]]:
     for item in (data[i] for i in range(len(data))) if indexed else data:
         if isinstance(item, list) and item and all(map(_arrays.is_image, item)):
             yield from map(_from_image, item)
-        elif _arrays.is_image(item := _without_labels(item, what)):
+        elif _arrays.is_image(item := _without_labels(item, what, single)):
             yield _from_image(item)
         else:
             array = _arrays.as_array(item, what)

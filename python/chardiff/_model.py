@@ -74,7 +74,7 @@ class Model:
 
         def make(given: Conditions | None) -> _Model:
             def rows(query: Query) -> list[Any]:
-                return [] if given is None else [given.rows(query.conditions, device)]
+                return [] if given is None else [given.rows(query.conditions, caller.dtype, device)]
 
             def output(x: Floats, query: Query) -> Floats:
                 result = caller.without_grad(predict, caller.give(x), query, *rows(query))
@@ -102,7 +102,7 @@ class Model:
     def _of(native: _Model, dtype: Precision) -> Model:
         def make(given: Conditions | None) -> _Model:
             if given is not None:
-                raise Error("only a model that is made from a callable takes conditions")
+                raise Error("a mixture takes no conditions, and a posterior takes them when it is made")
             return native
 
         return Model.__new__(Model)._define(make, dtype)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,7 @@ class Operator:
 
     def __init__(self, shape: Shape, make: Callable[[_Engine, Precision], _Operator]) -> None:
         self.shape = shape
+        self._seen = shape  # The shape in which an observation may come, besides flat.
         self._natives = {dtype: make(_arrays.engine(dtype), dtype) for dtype in (_arrays.FLOAT32, FLOAT64)}
 
     def apply(self, x: ArrayLike) -> Floats:
@@ -65,6 +66,8 @@ class Downsample(Operator):
     def __init__(self, shape: Sequence[int], factor: int) -> None:
         sides, factor = _arrays.as_shape(shape), _arrays.whole(factor, "factor", 1)
         super().__init__(sides, lambda engine, _: engine.downsample(sides, factor))
+        planes = 1 if len(sides) == 2 and sides[0] <= 4 else 2
+        self._seen = (*sides[:-planes], *(side // factor for side in sides[-planes:]))
 
 
 class Blur(Operator):
@@ -95,6 +98,7 @@ def posterior(
     *,
     iterations: int = 64,
     pilot: int | None = None,
+    conditions: Any = None,
 ) -> Model:
     """The model of p(x | y). By default `sample` runs it for 50 steps with fresh noise.
 
@@ -104,11 +108,16 @@ def posterior(
         iterations: The most conjugate-gradient iterations in one answer. Each costs a model call.
         pilot: Draws of the prior, made now, that weigh the posterior's modes; 0 for none. By default there
             are some for one observation of a small, unconditional model.
+        conditions: For the model, as in `sample`.
     """
     require_model(model)
     if not isinstance(operator, Operator):
         raise TypeError(f"expected a Dense, Mask, Downsample or Blur, got {type(operator).__name__}")
     values = np.atleast_1d(_arrays.as_samples(y, "y", model.dtype, len(model.shape)))
+    for samples in (values, values[None]):  # Flattening would hide a wrong order of axes.
+        if samples.ndim > 2 and math.prod(samples.shape[1:]) == math.prod(operator._seen):
+            _arrays.rows_of_shape(samples, operator._seen, "y")
+    model, _ = model._given(conditions)
     native = _arrays.engine(model.dtype).posterior(
         model._build(),
         operator._natives[model.dtype],

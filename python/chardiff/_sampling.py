@@ -137,13 +137,14 @@ def invert(
     steps: int | None = None,
     solver: Solver | str | None = None,
     grid: Grid | str | None = None,
+    conditions: Any = None,
 ) -> Floats:
     """The noise that, as `start` of the same deterministic run, gives `data` to within the solver's error."""
     require_model(model)
     sampler = make_sampler(model, steps, solver, grid)
-    return model._shaped(
-        _arrays.engine(model.dtype).invert(model._build(), sampler, model._rows(data, "data"))
-    )
+    rows = model._rows(data, "data")
+    model, _ = model._given(conditions, len(rows))
+    return model._shaped(_arrays.engine(model.dtype).invert(model._build(), sampler, rows))
 
 
 def _sampler(

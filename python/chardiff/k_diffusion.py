@@ -57,6 +57,8 @@ def calibrate(
         device: Of the x that the model is given, with its `dtype`. By default that of its parameters.
         options: As in `chardiff.calibrate`.
     """
+    if not isinstance(conditions, Mapping | None):
+        raise TypeError("conditions must be a dict of the model's keywords, such as {'cond': embeddings}")
     if flow:
         schedule = Schedule.flow()
     else:
@@ -78,6 +80,8 @@ def sampler(calibration: Calibration) -> Sampler:
     It visits the calibration's own levels. Of `sigmas` it uses only the first, to find the noise in x, and
     their number, which must be the calibration's steps plus one.
     """
+    if not isinstance(calibration, Calibration):
+        raise TypeError(f"expected a Calibration, got {type(calibration).__name__}: see Calibration.load")
     grid = calibration.grid
     top = grid.schedule.at_time(grid.schedule.last_time)
     if top.time != top.sigma:

@@ -18,6 +18,8 @@ def predict(x, level, means):
     ("conditions", "means_of", "device"),
     [
         (MEANS, lambda rows: rows, None),
+        ((MEANS / 2, np.full((1, 1), 2)), lambda rows: rows[0] * rows[1], None),
+        (MEANS, lambda rows: rows @ torch.eye(3), "cpu"),
         (np.arange(50), lambda rows: MEANS[rows], None),
         (list(range(50)), lambda rows: MEANS[rows], None),
         ([str(k) for k in range(50)], lambda rows: MEANS[[int(row) for row in rows]], None),
@@ -60,7 +62,7 @@ def test_bad_conditions(plane):
             chardiff.sample(model, **options)
     with pytest.raises(chardiff.Error, match=r"predict\(x, level, rows\)"):
         chardiff.calibrate(chardiff.Model(lambda x, level: x, 3), steps=3, conditions=MEANS)
-    with pytest.raises(chardiff.Error, match="made from a callable"):
+    with pytest.raises(chardiff.Error, match="a mixture takes no conditions"):
         chardiff.sample(plane.model(), conditions=MEANS)
 
 
@@ -107,7 +109,25 @@ def test_the_posterior_is_the_commands(tmp_path, root, plane, command):
     assert np.median(np.abs(ours - np.load(tmp_path / "x.npy"))) < 1e-3
 
 
+def test_a_posterior_and_an_inversion_under_conditions():
+    model = chardiff.Model(predict, 3, predicts="x0")
+    seen = chardiff.posterior(model, chardiff.Mask(3, [1, 0, 0]), MEANS[:, :1] + 0.02, 0, conditions=MEANS)
+    x = chardiff.sample(seen, 50)
+    np.testing.assert_allclose((x - MEANS).mean(0), [0.02, 0, 0], atol=0.005)
+    assert chardiff.invert(model, x, conditions=MEANS)[:, 0].mean() > 1
+
+
 def test_bad_inverse_problems(plane):
+    prior = chardiff.Model(lambda x, level: x, SHAPE)
+    for name, y in (
+        ("mask", np.zeros((5, 4, 6, 2))),
+        ("kernel", np.zeros((4, 6, 2))),
+        ("downsample", np.zeros((2, 3, 2))),
+    ):
+        with pytest.raises(chardiff.Error, match="channels-last"):
+            chardiff.posterior(prior, OPERATORS[name], y, 0.1)
+    with pytest.raises(chardiff.Error, match=r"the mask has shape \(6, 4\)"):
+        chardiff.Mask(SHAPE, np.ones((6, 4)))
     with pytest.raises(chardiff.Error, match="cannot be downsampled by 4"):
         chardiff.Downsample(SHAPE, 4)
     with pytest.raises(chardiff.Error, match="only 0 and 1"):

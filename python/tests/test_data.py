@@ -132,6 +132,11 @@ def test_a_shuffled_loader_gives_each_sample_once():
 def test_bad_streams():
     endless = (np.random.default_rng(seed).random((10, 4)) for seed in itertools.count())
     assert chardiff.sketch(endless, limit=95).shape == (4,)
+    assert chardiff.sketch(list(zip(VALUES[:, 0, 0], VALUES[:, 1, 0], strict=True))).shape == (9,)
+    with pytest.raises(chardiff.Error, match="pass one of them"):
+        chardiff.sketch({"images": PIXELS})
+    with pytest.raises(chardiff.Error, match="pass their folder"):
+        chardiff.sketch(["a.png", "b.png"])
     with pytest.raises(chardiff.Error, match="holds no samples"):
         chardiff.sketch(iter([]))
     with pytest.raises(chardiff.Error, match=r"any of \['image', 'mask'\] could be the data"):

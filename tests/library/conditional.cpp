@@ -30,4 +30,17 @@ TEST_CASE("Each sample is drawn under its own row of the conditions, in any batc
   CHECK_REFUSED(calibrate(model, 4, Batch<float>()), "they are empty");
 }
 
+TEST_CASE("With a sketch, sorted conditions are calibrated as the mix that they are", "[quality]") {
+  Batch<float> labels = Batch<float>::Ones(6000, 2);
+  labels.topRows(3000) *= -1;
+  const Conditional<float> model(network, {.shape = {2}, .predicts = Prediction::clean});
+  const Sketch<float> sketch = make_sketch(Batch<float>(labels + 0.1F * Noise{}.batch<float>(6000, 2)));
+  for (const Index count : {512, 8192}) {
+    const auto calibration = calibrate(model.given(labels), 3, sketch, {.count = count});
+    const Batch<float> errors = sample(model, calibration, labels).samples - labels;
+    CHECK(std::abs(errors.topRows(3000).mean()) < 0.02);
+    CHECK(std::abs(std::sqrt(errors.array().square().mean()) / 0.1 - 1) < 0.15);
+  }
+}
+
 }  // namespace conditional_tests

@@ -1,6 +1,7 @@
 #include "chardiff/io/data.hpp"
 
 #include "chardiff/core/noise.hpp"
+#include "chardiff/io/npy.hpp"
 #include "chardiff/io/picture.hpp"
 #include "support/check.hpp"
 
@@ -62,6 +63,7 @@ TEST_CASE("Among several arrays, the samples are named or have the most axes") {
   CHECK_REFUSED(all_of(folder / "a.safetensors"), "several arrays that could be the samples, among x, y");
   CHECK(all_of(folder / "a.safetensors:x") == x);
   CHECK_REFUSED(all_of(folder / "a.safetensors:z"), "no array 'z', only x, y");
+  CHECK_REFUSED(all_of(folder.write("a.csv", "1,2,3,4,5")), "or a folder of images");
   CHECK_REFUSED(all_of(folder.write("a.npz", "no archive")), "not a whole .npz file");
 }
 

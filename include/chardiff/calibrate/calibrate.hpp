@@ -28,7 +28,7 @@ Calibration<Scalar> best_candidate(References<Scalar>& references, Proposer<Scal
   if (!references.sketch && proposer.search() && proposer.is_whole()) {
     const auto [kept, plain] = contest.marks();
     report.worth = proposer.search()->calls_to_reach(kept.distance, plain.distance, report.trends[0].points);
-    if (report.trends[0].points.size() > 1) report.trends[0].name = "the best plain sampler at each count";
+    if (report.trends[0].points.size() > 1) report.trends[0].name += ", and its like at more calls";
   } else if (references.options.chart && proposer.is_whole()) {
     const int steps = calibration.sampler.grid.steps();
     auto trend =

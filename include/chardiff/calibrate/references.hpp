@@ -56,7 +56,9 @@ class References {
     runs_ = options.long_runs_for(dimension, long_steps_, named);
     // Without data, maps would only pull every prompt towards the mix of those that they saw.
     const bool needs_maps = sketch || (outline.solver && !(options.replace && options.validate));
-    if (!needs_maps) meter.deal(deal_conditions(model.options().conditions, fitting(), held_out(), seed()));
+    const Index declared = model.options().conditions;
+    meter.deal(needs_maps ? spread_conditions(declared)
+                          : deal_conditions(declared, fitting(), held_out(), seed()));
     rough_ = glimpse(meter, needs_maps ? rows : runs_, seed());
     spread = spread_of<Scalar>(rough_);
     conditions = count_conditions<Scalar>(model, rough_, needs_maps ? rows : runs_);

@@ -13,6 +13,16 @@
 // What is found out about a model, at little cost, before its long runs.
 namespace chardiff::detail {
 
+/// An order of the conditions in which any stretch is spread evenly over them all. They may be sorted, and a
+/// batch must still be the mix that a sketch stands for.
+inline std::vector<Index> spread_conditions(Index conditions) {
+  auto stride = static_cast<Index>(0.6180339887498949 * static_cast<double>(conditions));
+  while (conditions > 1 && std::gcd(stride, conditions) != 1) ++stride;
+  std::vector<Index> dealt(std::min<Index>(conditions, 1 << 20));
+  for (Index k = 0; k < std::ssize(dealt); ++k) dealt[k] = k * stride % conditions;
+  return dealt;
+}
+
 /// The condition of each run, for a model that declares this many. A fifth of them are kept for the held-out
 /// runs. They are shuffled, because lists of prompts are often sorted.
 inline std::vector<Index> deal_conditions(Index conditions, Runs fitting, Runs held_out, std::uint64_t seed) {

@@ -112,8 +112,10 @@ class Mask : public detail::OperatorBase {
   static std::vector<Index> kept(const Shape& shape, ConstView<Scalar> keep) {
     const Index dimension = shape.dimension();
     const std::optional<Layout> layout = Layout::of(shape);
-    require(keep.size() == dimension || (layout && keep.size() == layout->pixels()), "the mask has shape (",
-            keep.rows(), ", ", keep.cols(), "), but the samples have shape ", shape);
+    const bool in_lines =
+        !layout || std::min(keep.rows(), keep.cols()) == 1 || keep.cols() % layout->width == 0;
+    require(in_lines && (keep.size() == dimension || (layout && keep.size() == layout->pixels())),
+            "the mask has shape (", keep.rows(), ", ", keep.cols(), "), but the samples have shape ", shape);
     std::vector<Index> positions;
     for (Index j = 0; j < dimension; ++j) {
       const Scalar value = keep.data()[j % keep.size()];

@@ -39,7 +39,8 @@ Model<Scalar> posterior(const Model<Scalar>& model, const Observation<Scalar>& o
   require(options.iterations >= 1, "iterations must be at least 1, got ", options.iterations);
   const Index size = observation.measurements();
   const bool small = model.dimension() <= 128 && size <= 64;
-  const bool shared = observation.count() == 1 && model.options().condition.empty();
+  const bool shared =
+      observation.count() == 1 && model.options().condition.empty() && model.options().conditions <= 1;
   const Index draws =
       options.pilot.value_or(small && shared ? std::clamp<Index>((1 << 18) / (size + 4), 4096, 32768) : 0);
   Model<Scalar> matched = detail::moment_matched(model, observation, options.iterations);

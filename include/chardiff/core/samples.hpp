@@ -29,6 +29,8 @@ inline Shape channels_first(const Shape& shape) {
 
 /// The likely cause, for the end of a message, if samples of one shape came where another was expected.
 inline std::string likely_cause(const Shape& found, const Shape& expected) {
+  if (expected.size() > 1 && Shape(expected.begin() + 1, expected.end()) == found)
+    return "; each looks like a part of a sample, as when an iterable gives samples in place of batches";
   if (found.size() < 2) return {};
   Shape moved = found;
   std::rotate(moved.begin(), moved.end() - 1, moved.end());

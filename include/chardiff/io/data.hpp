@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "chardiff/io/bytes/images.hpp"
+#include "chardiff/io/bytes/npy.hpp"
 #include "chardiff/io/bytes/safetensors.hpp"
 #include "chardiff/io/bytes/zip.hpp"
-#include "chardiff/io/npy.hpp"
 #include "chardiff/sketch/source.hpp"
 
 namespace chardiff {
@@ -100,7 +100,10 @@ inline StoredArray open_array(const io::DataPath& data) {
     }
   } else {
     require(!data.array, "only a .npz or .safetensors file holds named arrays");
-    return npy_array(name, std::make_shared<io::InputFile>(data.path));
+    const auto file = std::make_shared<io::InputFile>(data.path);
+    require(kind == ".npy" || (file->size() > 6 && file->read(1, 5) == "NUMPY"),
+            "not a .npy file, a .npz, a .safetensors or a folder of images");
+    return npy_array(name, file);
   }
   return choice.chosen();
 }

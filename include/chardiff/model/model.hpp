@@ -31,7 +31,9 @@ struct Query : Level {
       : Level(query), first(first_sample), evaluations(counter), dealt(query.dealt) {}
 
   /// For a model that declares `conditions`: this, modulo their number, is the one for a sample of the run.
-  [[nodiscard]] Index condition(Index sample) const { return dealt.empty() ? sample : dealt[sample]; }
+  [[nodiscard]] Index condition(Index sample) const {
+    return dealt.empty() ? sample : dealt[sample % dealt.size()];
+  }
 };
 
 /// A model's answer. Most models leave `unclipped` and `variance` empty.

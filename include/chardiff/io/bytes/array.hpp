@@ -3,16 +3,17 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "chardiff/core/finite.hpp"
 #include "chardiff/core/samples.hpp"
 #include "chardiff/io/bytes/elements.hpp"
 #include "chardiff/io/bytes/file.hpp"
-#include "chardiff/io/bytes/json.hpp"
 
 namespace chardiff::detail {
 
-/// An array in a file, whose first axis counts samples.
+/// An array in a file, whose first axis counts samples. A reader of a format only finds its Place and its
+/// axes.
 class StoredArray {
  public:
   /// Where the values are, and how they are laid out.
@@ -23,14 +24,14 @@ class StoredArray {
     bool fortran_order = false;
   };
 
-  /// `axes` is the list of the array's sides. `name` goes in front of the errors of later reads.
-  StoredArray(std::string name, Place place, const Json& axes)
+  /// `axes` are the array's sides, as a file claims them. `name` goes in front of the errors of later reads.
+  StoredArray(std::string name, Place place, const std::vector<Index>& axes)
       : name_(std::move(name)), place_(std::move(place)) {
     place_.type.decode<double>({}, nullptr);
     require(axes.size() >= 1 && axes.size() <= 8, "the array has ", axes.size(),
             " axes; it needs one sample in each row");
-    count_ = axes.at(0).integer();
-    for (std::size_t i = 1; i < axes.size(); ++i) shape_.push_back(axes.at(i).integer());
+    count_ = axes[0];
+    shape_.assign(axes.begin() + 1, axes.end());
     if (shape_.empty()) shape_ = {1};
     require(count_ > 0, "the array holds no samples");
     const Index held =

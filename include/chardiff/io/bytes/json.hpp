@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "chardiff/core/batch.hpp"
 #include "chardiff/io/bytes/file.hpp"
 #include "chardiff/io/bytes/rapidjson.hpp"
 
@@ -127,6 +128,13 @@ class Json {
                 value <= static_cast<double>(most),
             place_, " must be a whole number from ", least, " to ", most, ", got ", value);
     return static_cast<std::int64_t>(value);
+  }
+
+  /// A list of sizes.
+  [[nodiscard]] std::vector<Index> sides() const {
+    std::vector<Index> all;
+    while (all.size() < size()) all.push_back(at(all.size()).integer());
+    return all;
   }
 
   [[nodiscard]] std::vector<double> numbers() const {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "chardiff/io/bytes/array.hpp"
+#include "chardiff/io/bytes/json.hpp"
 #include "chardiff/io/bytes/json_writer.hpp"
 
 namespace chardiff::detail {
@@ -29,7 +30,8 @@ class Checksum {
     }
   }
 
-  void add(const std::string& name, const std::string& type, const Shape& shape, std::string_view bytes) {
+  void add(const std::string& name, const std::string& type, const std::vector<Index>& shape,
+           std::string_view bytes) {
     hash_.add(text(name, '\0', type, '\0'));
     for (const Index side : shape) hash_.add(text(side, '\0'));
     hash_.add(bytes);
@@ -133,10 +135,7 @@ class TensorReader {
   void verify() {
     safetensors::Checksum checksum(metadata_);
     for (const auto& [name, entry] : tensors_) {
-      Shape shape;
-      const Json sides = entry["shape"];
-      while (shape.size() < sides.size()) shape.push_back(sides.at(shape.size()).integer());
-      checksum.add(name, entry["dtype"].string(), shape, bytes(entry));
+      checksum.add(name, entry["dtype"].string(), entry["shape"].sides(), bytes(entry));
     }
     require(checksum.hex() == get(safetensors::Checksum::key),
             "the file is corrupt: its contents do not match its checksum");
@@ -195,7 +194,8 @@ class TensorReader {
     const auto type = types.find(entry["dtype"].string());
     require(type != types.end(), "the element type ", entry["dtype"].string(), " is not supported");
     const Index first = entry["data_offsets"].at(0).integer(0, static_cast<Index>(file_->size() - data_));
-    StoredArray found(file_name, {file_, static_cast<Index>(data_) + first, type->second}, entry["shape"]);
+    StoredArray found(file_name, {file_, static_cast<Index>(data_) + first, type->second},
+                      entry["shape"].sides());
     require(found.count() * found.shape().dimension() * type->second.bytes ==
                 entry["data_offsets"].at(1).integer() - first,
             "its bytes do not fit its shape");
