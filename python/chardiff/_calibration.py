@@ -63,14 +63,16 @@ class Calibration(Stored["_Calibration"]):
 
     def start(self, noise: ArrayLike) -> None:
         """In your own loop: turns unit normal noise into the first state, in place."""
-        with StateView("the noise").editing(noise) as x:
-            self._as(x.dtype).start(_arrays.rows_of_shape(x, self.shape, "the noise"))
+        StateView("the noise").edit(
+            noise, lambda x: self._as(x.dtype).start(_arrays.rows_of_shape(x, self.shape, "the noise"))
+        )
 
     def apply(self, x: ArrayLike, step: int) -> None:
         """In your own loop: moves x, in place, after the solver's update in this step, counted from 0."""
         step = _arrays.whole(step, "step", bits=31)
-        with StateView("x").editing(x) as state:
-            self._as(state.dtype).apply(_arrays.rows_of_shape(state, self.shape, "x"), step)
+        StateView("x").edit(
+            x, lambda state: self._as(state.dtype).apply(_arrays.rows_of_shape(state, self.shape, "x"), step)
+        )
 
     def report(self) -> bytes:
         """A PNG that shows whether calibration helped. A notebook displays it.

@@ -10,7 +10,7 @@ from ._core import Error
 
 
 class Conditions:
-    """An array, a tensor or a list, or a dict or a tuple of those. Row 0 is for the sample of index `first`."""
+    """An array, a tensor or a list, or a dict or a tuple of those. Row 0 is for the sample `first`."""
 
     def __init__(self, values: Any, first: int = 0) -> None:
         self._values, self._first = values, first

@@ -1,13 +1,14 @@
 """The caller's own state, which the library changes in place."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ._arrays import FLOAT32, FLOAT64, Floats, as_floats, is_tensor
 from ._core import Error
+
+Result = TypeVar("Result")
 
 
 class StateView:
@@ -21,23 +22,22 @@ class StateView:
         self._what = what
         self._rounding: Floats | None = None
 
-    @contextmanager
-    def editing(self, value: Any) -> Iterator[Floats]:
-        if (own := self.shared(value)) is not None:
-            yield own
-            return
+    def edit(self, value: Any, change: Callable[[Floats], Result]) -> Result:
+        if (own := self._shared(value)) is not None:
+            return change(own)
         copy = as_floats(value, self._what).copy()
         if self._rounding is not None and self._rounding.shape == copy.shape:
             copy += self._rounding
-        yield copy
+        result = change(copy)
         if is_tensor(value):
             value.copy_(value.new_tensor(copy))
         else:
             value[...] = copy
         if value.itemsize < 4:
             self._rounding = copy - as_floats(value, self._what)
+        return result
 
-    def shared(self, value: Any) -> Floats | None:
+    def _shared(self, value: Any) -> Floats | None:
         """The value's own memory, if the library can work on that."""
         if is_tensor(value):
             if value.requires_grad or not value.is_floating_point():
@@ -45,9 +45,10 @@ class StateView:
             if value.device.type != "cpu" or value.itemsize < 4:
                 return None
             value = value.numpy()
-        if not isinstance(value, np.ndarray) or "float" not in value.dtype.name:
-            raise Error(f"{self._what} is changed in place, so it must be an array or a tensor of floats")
-        if not value.flags.writeable:
-            raise Error(f"{self._what} is changed in place, so it must be writable")
-        direct = value.dtype in (FLOAT32, FLOAT64) and value.flags.c_contiguous and value.flags.aligned
+        floats = isinstance(value, np.ndarray) and (value.dtype.kind == "f" or value.dtype.name == "bfloat16")
+        if not floats or not (flags := value.flags).writeable:
+            raise Error(
+                f"{self._what} is changed in place, so it must be a writable array or tensor of floats"
+            )
+        direct = value.dtype in (FLOAT32, FLOAT64) and flags.c_contiguous and flags.aligned
         return np.asarray(value) if direct else None

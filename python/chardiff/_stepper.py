@@ -89,27 +89,27 @@ class Stepper:
 
     def prepare(self, x: ArrayLike) -> Level:
         """Makes x ready for the next model call (only churn changes it), and returns that call's level."""
-        with self._view.editing(x) as state:
-            rows = self._rows(state)
-            return self._native.prepare(rows)
+        return self._view.edit(x, lambda state: self._begun(state).prepare(_arrays.rows(state, "x")))
 
     def advance(self, x: ArrayLike, output: ArrayLike) -> bool:
         """Takes the model's output at the prepared x, and moves x to where the model is needed next.
 
         Returns whether that finished a step: some solvers call the model more than once in a step.
         """
-        with self._view.editing(x) as state:
-            rows, what = self._rows(state), "the model's output"
-            output = _arrays.as_floats(output, what, state.dtype)
-            return self._native.advance(rows, _arrays.rows_of_shape(output, state.shape[1:], what))
 
-    def _rows(self, state: Floats) -> Floats:
-        rows = _arrays.rows(state, "x")
+        def move(state: Floats) -> bool:
+            what = "the model's output"
+            rows = _arrays.rows_of_shape(_arrays.as_floats(output, what, state.dtype), state.shape[1:], what)
+            return self._begun(state).advance(_arrays.rows(state, "x"), rows)
+
+        return self._view.edit(x, move)
+
+    def _begun(self, state: Floats) -> _Stepper:
         if self._dtype is None:
             self._native, self._dtype = self._make(state.dtype, state), state.dtype
         if state.dtype != self._dtype:
             raise Error(f"x is {state.dtype}, but the run began in {self._dtype}")
-        return rows
+        return self._native
 
 
 def _never(x: object, level: Level) -> NoReturn:

@@ -103,7 +103,7 @@ class VolumeTransform {
   void turn(const Batch<Scalar>& matrix, Index stride, std::pair<Scalar*, Scalar*>& lines) const {
     if (matrix.rows() < 2) return;
     for (Index at = 0; at < volume_.dimension(); at += matrix.rows() * stride) {
-      for_parts(stride, 2048, [&](Index first, Index size) {
+      for_parts(stride, round_up(divide_up(Index{1} << 14, matrix.rows()), 64), [&](Index first, Index size) {
         PackedMatrix<Scalar>::multiply_rows(matrix, lines.first + at + first, stride, size,
                                             lines.second + at + first, stride);
       });
