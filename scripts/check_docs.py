@@ -34,7 +34,8 @@ def layer_faults() -> list[str]:
         allowed = order[: order.index(own) + 1] if own in order else []
         used = set(re.findall(r'#include "chardiff/([\w.]+)', header.read_text()))
         found += [f"{header.relative_to(ROOT)} may not include {name}" for name in used.difference(allowed)]
-    return found
+    internal = [file for file in ROOT.glob("cli/*pp") if "detail::" in file.read_text()]
+    return found + [f"{file.relative_to(ROOT)} may use only public names" for file in internal]
 
 
 if __name__ == "__main__":
