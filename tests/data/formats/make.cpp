@@ -15,7 +15,7 @@ using namespace chardiff;
 namespace formats = testing::formats;
 
 /// The path of a file of a format's current version. Nothing if it exists, as it is never written again.
-std::optional<std::string> wanted(const io::Format& format, const std::string& name) {
+std::optional<std::string> wanted(const detail::Format& format, const std::string& name) {
   const std::string path = text(CHARDIFF_SOURCE_DIR "/tests/data/formats/v", format.version, '-', name);
   return std::filesystem::exists(path) ? std::nullopt : std::optional(path);
 }

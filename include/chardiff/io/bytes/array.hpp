@@ -28,7 +28,7 @@ class StoredArray {
   StoredArray(std::string name, Place place, const std::vector<Index>& axes)
       : name_(std::move(name)), place_(std::move(place)) {
     place_.type.decode<double>({}, nullptr);
-    require(axes.size() >= 1 && axes.size() <= 8, "the array has ", axes.size(),
+    require(!axes.empty() && axes.size() <= 8, "the array has ", axes.size(),
             " axes; it needs one sample in each row");
     count_ = axes[0];
     shape_.assign(axes.begin() + 1, axes.end());
