@@ -99,6 +99,9 @@ class Judge {
       return own.error > 0                     ? "it ends further from the long runs than"
              : own.sliced_w2 > plain.sliced_w2 ? "its sliced W2 is higher than that of"
                                                : "the sketch's own error could explain its gain over";
+    // Better texture does not make up for samples that are further off, both one by one and as a set.
+    if (own.error > plain.error && own.sliced_w2 > plain.sliced_w2)
+      return "its error and its sliced W2 are both higher than those of";
     if (chf_gain < -1) return "its ChF distance is higher than that of";
     if (beyond_chance(own.off_share, plain.off_share + tuning::rare + spared))
       return "more of its samples are off than those of";
