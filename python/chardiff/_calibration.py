@@ -86,6 +86,11 @@ class Calibration(Stored["_Calibration"]):
         return self.report() if self.validation.candidates else None
 
 
+def require_calibration(calibration: object) -> None:
+    if not isinstance(calibration, Calibration):
+        raise TypeError(f"expected a Calibration, got {type(calibration).__name__}: see Calibration.load")
+
+
 def _named_solver(name: str, settings: dict[str, float]) -> Solver:
     return Solver(name, **settings)
 

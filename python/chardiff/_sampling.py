@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from . import _arrays, _core
 from ._arrays import Floats
-from ._calibration import Calibration
+from ._calibration import Calibration, require_calibration
 from ._core import Error, Gradient, Grid, Level, Sampler, Solver
 from ._model import Model, require_model
 from ._sampler import as_grid, as_solver, is_brownian, make_sampler, require_guide, step_count
@@ -159,8 +159,7 @@ def _sampler(
     require_guide(guide)
     if calibration is None:
         return make_sampler(model, steps, solver, grid)
-    if not isinstance(calibration, Calibration):
-        raise TypeError(f"expected a Calibration, got {type(calibration).__name__}: see Calibration.load")
+    require_calibration(calibration)
     if guide is not None:
         raise Error("a calibration was fitted without another guide, and cannot be combined with one")
     native = calibration._native

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import torch
 
 from . import _calibration
-from ._calibration import Calibration
+from ._calibration import Calibration, require_calibration
 from ._core import Error, Level, Schedule
 from ._model import Model
 from ._stepper import Stepper
@@ -80,8 +80,7 @@ def sampler(calibration: Calibration) -> Sampler:
     It visits the calibration's own levels. Of `sigmas` it uses only the first, to find the noise in x, and
     their number, which must be the calibration's steps plus one.
     """
-    if not isinstance(calibration, Calibration):
-        raise TypeError(f"expected a Calibration, got {type(calibration).__name__}: see Calibration.load")
+    require_calibration(calibration)
     grid = calibration.grid
     top = grid.schedule.at_time(grid.schedule.last_time)
     if top.time != top.sigma:
@@ -107,12 +106,12 @@ def sampler(calibration: Calibration) -> Sampler:
                 f"the calibration is for a whole run, from sigma {top.sigma:g} to 0, "
                 f"not {first:g} to {last:g}"
             )
-        state = x.float() / first
+        state = (x.float() / first).cpu()  # The library steps it there.
         calibration.start(state)
         stepper = Stepper(calibration.solver, grid, predicts="x0", seed=_seed(state))
         while not stepper.done:
             step, level = stepper.step, stepper.prepare(state)
-            given = state.to(x.dtype, copy=True)
+            given = state.to(x, copy=True)
             denoised = _denoise(model, given, level, extra_args or {})
             if stepper.advance(state, denoised):
                 calibration.apply(state, step)
@@ -121,7 +120,7 @@ def sampler(calibration: Calibration) -> Sampler:
                     callback(
                         {"x": given, "i": step, "sigma": sigma, "sigma_hat": sigma, "denoised": denoised}
                     )
-        return (state * grid.end_scale).to(x.dtype)
+        return (state * grid.end_scale).to(x)
 
     return sample
 
