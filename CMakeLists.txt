@@ -1,8 +1,12 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(chardiff VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Diffusion sampling, measured and corrected with characteristic functions")
 
 include(GNUInstallDirs)
+include(cmake/compiler.cmake)
+if(chardiff_unfit_compiler)
+  message(FATAL_ERROR "${chardiff_unfit_compiler}")
+endif()
 
 option(CHARDIFF_NATIVE "Compile all code that links chardiff for this machine's vector instructions alone" OFF)
 option(CHARDIFF_EXAMPLES "Build the chardiff command, the C library and the examples" ${PROJECT_IS_TOP_LEVEL})
@@ -18,9 +22,9 @@ find_package(Eigen3 REQUIRED NO_MODULE)
 
 add_library(chardiff INTERFACE)
 add_library(chardiff::chardiff ALIAS chardiff)
-target_compile_features(chardiff INTERFACE cxx_std_20)
-target_include_directories(chardiff INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-                                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(chardiff INTERFACE cxx_std_23)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS include/*)
+target_sources(chardiff INTERFACE FILE_SET HEADERS BASE_DIRS include FILES ${headers})
 target_link_libraries(chardiff INTERFACE Eigen3::Eigen chardiff::vectors)
 set(chardiff_headers ${PROJECT_SOURCE_DIR}/include)
 include(cmake/components.cmake)
@@ -38,7 +42,7 @@ endif()
 if(CHARDIFF_EXAMPLES)
   foreach(component data fft)
     if(NOT chardiff_${component}_FOUND)
-      message(FATAL_ERROR "The command needs RapidJSON, libpng, stb, minizip and FFTW (${chardiff_${component}_LACKS} "
+      message(FATAL_ERROR "The command needs json-c, libpng, stb, minizip and FFTW (${chardiff_${component}_LACKS} "
                           "is not set). Run scripts/install, or set CHARDIFF_EXAMPLES=OFF.")
     endif()
   endforeach()

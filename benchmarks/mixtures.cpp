@@ -1,6 +1,7 @@
 // Quality on Gaussian mixtures, whose exact score and exact draws are known. Prints Markdown tables.
 
 #include <cstdio>
+#include <print>
 
 #include "chardiff/io/mixture.hpp"
 #include "rivals.hpp"
@@ -72,11 +73,10 @@ Mixture<float> random_mixture(Index dimension) {
 void solver_table(const Target& target) {
   constexpr Index count = 8192;
   constexpr int seeds = 10;
-  std::printf("\n`%s`, where exact draws score %.3f:\n\n", target.name.c_str(),
-              target.exact(count, seeds).w2);
-  std::printf(
+  std::println("\n`{}`, where exact draws score {:.3f}:\n", target.name, target.exact(count, seeds).w2);
+  std::println(
       "| Solver, steps | Plain | `exact` | Plain at its calls | `moments` | Calibrated "
-      "|\n|---|---|---|---|---|---|\n");
+      "|\n|---|---|---|---|---|---|");
   for (const auto& [solver, steps] : {std::pair{"euler-maruyama", 10},
                                       {"ddpm", 10},
                                       {"ddim", 5},
@@ -85,11 +85,11 @@ void solver_table(const Target& target) {
                                       {"dpmpp-2m", 30}}) {
     const Sampler sampler{make_solver(solver), make_grid(target.model.schedule(), {.steps = steps})};
     const Sampler longer{sampler.solver, make_grid(target.model.schedule(), {.steps = 2 * steps - 1})};
-    std::printf("| %s, %d | %.3f | %.3f | %.3f | %.3f | %.3f |\n", solver, steps,
-                target.run(sampler, count, seeds).w2,
-                target.run(sampler, count, seeds, Gradient{.form = Form::exact}).w2,
-                target.run(longer, count, seeds).w2, target.run(sampler, count, seeds, Gradient{}).w2,
-                target.calibrated(sampler, count, seeds).w2);
+    std::println("| {}, {} | {:.3f} | {:.3f} | {:.3f} | {:.3f} | {:.3f} |", solver, steps,
+                 target.run(sampler, count, seeds).w2,
+                 target.run(sampler, count, seeds, Gradient{.form = Form::exact}).w2,
+                 target.run(longer, count, seeds).w2, target.run(sampler, count, seeds, Gradient{}).w2,
+                 target.calibrated(sampler, count, seeds).w2);
     std::fflush(stdout);
   }
 }
@@ -118,11 +118,11 @@ void best_plain_row(const Target& target) {
     return x;
   });
   const Figures ours = target.calibrated(5, count, seeds);
-  std::printf("| %s | %s, %s | %.4f | %.4f | %.4f | %.4f | %+.2f | %+.2f | %+.2f |\n", target.name.c_str(),
-              best.second->solver.c_str(), best.second->grid.c_str(), best.first.w2, ours.w2, clusters.w2,
-              exact.w2, best.first.negative_log_likelihood - exact.negative_log_likelihood,
-              ours.negative_log_likelihood - exact.negative_log_likelihood,
-              clusters.negative_log_likelihood - exact.negative_log_likelihood);
+  std::println("| {} | {}, {} | {:.4f} | {:.4f} | {:.4f} | {:.4f} | {:+.2f} | {:+.2f} | {:+.2f} |",
+               target.name, best.second->solver, best.second->grid, best.first.w2, ours.w2, clusters.w2,
+               exact.w2, best.first.negative_log_likelihood - exact.negative_log_likelihood,
+               ours.negative_log_likelihood - exact.negative_log_likelihood,
+               clusters.negative_log_likelihood - exact.negative_log_likelihood);
   std::fflush(stdout);
 }
 
@@ -136,10 +136,10 @@ int main() {
   }
   for (const Index dimension : {2, 5, 16})
     targets.push_back({text("random, d = ", dimension), random_mixture(dimension)});
-  std::printf(
+  std::println(
       "\n| Mixture | Best plain pair | Its sliced W2 | Calibrated | Clusters alone | Exact draws | NLL "
       "error, plain | "
-      "calibrated | clusters alone |\n");
-  std::printf("|---|---|---|---|---|---|---|---|---|\n");
+      "calibrated | clusters alone |");
+  std::println("|---|---|---|---|---|---|---|---|---|");
   for (const Target& target : targets) best_plain_row(target);
 }

@@ -5,6 +5,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <print>
 
 #include "chardiff/guide/gradient.hpp"
 #include "chardiff/io/mixture.hpp"
@@ -75,9 +76,9 @@ int main(int argc, char** argv) {
       mean += figures / static_cast<double>(problems);
       worst = std::max(worst, figures[2] / figures[1]);
     }
-    std::printf("| `%s` | %td | %g |", row.mixture, row.measurements, row.noise);
-    for (const double distance : mean.head<6>()) std::printf(" %.3f |", distance);
-    std::printf(" %.0f | %.2f |\n", mean[6], worst);
+    std::print("| `{}` | {} | {:g} |", row.mixture, row.measurements, row.noise);
+    for (const double distance : mean.head<6>()) std::print(" {:.3f} |", distance);
+    std::println(" {:.0f} | {:.2f} |", mean[6], worst);
     std::fflush(stdout);
   }
   return 0;

@@ -113,7 +113,7 @@ def print_product_rates() -> None:
 
 def print_compile_times(folder: Path) -> None:
     (folder / "product.cpp").write_text(EIGEN_PRODUCT)
-    flags = "-std=c++20 -O2 -DNDEBUG -march=native -fopenmp -Iinclude -I/usr/include/eigen3"
+    flags = "-std=c++23 -O2 -DNDEBUG -march=native -fopenmp -Iinclude -I/usr/include/eigen3"
     for name, *words in (
         ("a product of two Eigen matrices", str(folder / "product.cpp")),
         ("the quick start", "examples/quickstart.cpp"),

@@ -106,8 +106,7 @@ void Job::finish() {
 }
 
 int Job::abandon(std::string message, int status) {
-  std::replace_if(
-      message.begin(), message.end(), [](unsigned char c) { return c < ' '; }, ' ');
+  std::replace_if(message.begin(), message.end(), [](unsigned char c) { return c < ' '; }, ' ');
   clear_progress();
   std::cerr << "chardiff: " + message + '\n';
   leave(status);

@@ -42,8 +42,11 @@ endif()
 # The file is compiled as part of the user's target, so the two cannot disagree on flags.
 chardiff_component(precompiled SOURCE ${chardiff_headers}/chardiff/precompiled.cpp DEFINE CHARDIFF_PRECOMPILED=extern)
 
-find_path(CHARDIFF_RAPIDJSON_INCLUDE rapidjson/document.h)
-chardiff_component(io NEEDS CHARDIFF_RAPIDJSON_INCLUDE INCLUDE ${CHARDIFF_RAPIDJSON_INCLUDE})
+find_path(CHARDIFF_JSON_INCLUDE json-c/json.h)
+find_library(CHARDIFF_json-c json-c)
+find_package(Iconv QUIET)
+chardiff_component(io NEEDS CHARDIFF_JSON_INCLUDE CHARDIFF_json-c Iconv_FOUND INCLUDE ${CHARDIFF_JSON_INCLUDE}
+                   LINK ${CHARDIFF_json-c} Iconv::Iconv)
 
 find_package(PNG QUIET)
 chardiff_component(png NEEDS PNG_FOUND LINK PNG::PNG)
@@ -53,7 +56,7 @@ find_library(CHARDIFF_stb stb)
 find_path(CHARDIFF_MINIZIP_INCLUDE minizip/unzip.h)
 find_library(CHARDIFF_minizip minizip)
 chardiff_component(data
-  NEEDS CHARDIFF_RAPIDJSON_INCLUDE PNG_FOUND CHARDIFF_STB_INCLUDE CHARDIFF_stb CHARDIFF_MINIZIP_INCLUDE CHARDIFF_minizip
+  NEEDS chardiff_io_FOUND PNG_FOUND CHARDIFF_STB_INCLUDE CHARDIFF_stb CHARDIFF_MINIZIP_INCLUDE CHARDIFF_minizip
   INCLUDE ${CHARDIFF_STB_INCLUDE} ${CHARDIFF_MINIZIP_INCLUDE}
   LINK ${CHARDIFF_stb} ${CHARDIFF_minizip} chardiff::io chardiff::png)
 
@@ -74,9 +77,9 @@ find_path(CHARDIFF_ONNX_INCLUDE onnxruntime_cxx_api.h HINTS ${ONNXRUNTIME_ROOT} 
 find_library(CHARDIFF_ONNX_LIBRARY onnxruntime HINTS ${ONNXRUNTIME_ROOT} ENV ONNXRUNTIME_ROOT ${chardiff_onnx_hint} PATH_SUFFIXES lib)
 # It is linked by folder, because conda-forge's build needs the newer C++ runtime that lies beside it.
 get_filename_component(chardiff_onnx_folder "${CHARDIFF_ONNX_LIBRARY}" DIRECTORY)
-chardiff_component(onnx NEEDS CHARDIFF_ONNX_INCLUDE CHARDIFF_ONNX_LIBRARY CHARDIFF_RAPIDJSON_INCLUDE
-  INCLUDE ${CHARDIFF_ONNX_INCLUDE} ${CHARDIFF_RAPIDJSON_INCLUDE}
-  LINK "-L\"${chardiff_onnx_folder}\"" -lonnxruntime "-Wl,-rpath,\"${chardiff_onnx_folder}\""
+chardiff_component(onnx NEEDS CHARDIFF_ONNX_INCLUDE CHARDIFF_ONNX_LIBRARY chardiff_io_FOUND
+  INCLUDE ${CHARDIFF_ONNX_INCLUDE}
+  LINK "-L\"${chardiff_onnx_folder}\"" -lonnxruntime "-Wl,-rpath,\"${chardiff_onnx_folder}\"" chardiff::io
   DEFINE CHARDIFF_WITH_ONNX)
 
 find_package(MPI QUIET COMPONENTS CXX)

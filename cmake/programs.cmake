@@ -14,7 +14,7 @@ function(chardiff_own name)
   if(NOT DEFINED CMAKE_UNITY_BUILD)
     set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   endif()
-  # GCC 12 reports its own AVX-512 headers as uninitialised, and Eigen's unused wide loads as out of bounds.
+  # GCC reports its own AVX-512 headers as uninitialised, and Eigen's unused wide loads as out of bounds.
   target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-Wall -Wextra -Wpedantic>
                                          $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized -Wno-array-bounds>)
 endfunction()

@@ -8,4 +8,5 @@ chardiff_program(own_loop SOURCES own_loop.cpp LINK chardiff::precompiled)
 
 add_executable(c_loop c_loop.c)
 target_link_libraries(c_loop PRIVATE chardiff-c m)
-set_target_properties(c_loop PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set_target_properties(c_loop PROPERTIES C_STANDARD 23 C_STANDARD_REQUIRED ON C_EXTENSIONS OFF
+                                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -1,6 +1,7 @@
 // Plain, guided and calibrated sampling side by side on a Gaussian mixture: demo MIXTURE.json PICTURE.png
 
 #include <cstdio>
+#include <print>
 
 #include "chardiff/chardiff.hpp"
 #include "chardiff/io/mixture.hpp"
@@ -19,11 +20,11 @@ int main(int argc, char** argv) try {
 
   std::vector<io::Picture> panels;
   const auto show = [&](const char* name, const Result<float>& run) {
-    std::printf("%-34s %11td %10.3f %15.2f\n", name, run.model_calls,
-                sliced_wasserstein(run.samples, truth, 32), mixture.log_density(run.samples).mean());
+    std::println("{:<34} {:11} {:10.3f} {:15.2f}", name, run.model_calls,
+                 sliced_wasserstein(run.samples, truth, 32), mixture.log_density(run.samples).mean());
     panels.push_back(io::scatter_plot<float>(run.samples, truth, 280));
   };
-  std::printf("%-34s %11s %10s %15s\n", "", "model calls", "sliced W2", "log-likelihood");
+  std::println("{:<34} {:>11} {:>10} {:>15}", "", "model calls", "sliced W2", "log-likelihood");
   show("Euler-Maruyama, plain", sample(model, sampler, {.count = count}));
   show("  with the exact gradient",
        sample(model, sampler, {.count = count, .guide = Gradient{.form = Form::exact}}));
@@ -32,8 +33,8 @@ int main(int argc, char** argv) try {
   show("Calibrated, solver and grid chosen", sample(model, calibrate(model, 5, sketch), {.count = count}));
   show("Exact draws", {mixture.draw(count, 3)});
   io::Picture::row(panels).save(argv[2]);
-  std::printf("\n%s shows these from left to right.\n", argv[2]);
+  std::println("\n{} shows these from left to right.", argv[2]);
 } catch (const Error& error) {
-  std::fprintf(stderr, "demo: %s\n", error.what());
+  std::println(stderr, "demo: {}", error.what());
   return 1;
 }

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <print>
 #include <vector>
 
 #include "chardiff/condition/blur.hpp"
@@ -40,8 +41,8 @@ void restore(const io::Path& picture, int steps) {
     const Model<float> model = posterior(prior, Observation<float>(map, y, noise));
     const Result<float> result =
         sample(model, posterior_sampler(model.schedule(), steps), {.count = images.rows()});
-    std::printf("%-10s %11.1f dB %11.1f dB %14td\n", task, psnr(as_image(y), images),
-                psnr(result.samples, images), result.model_calls);
+    std::println("{:<10} {:11.1f} dB {:11.1f} dB {:14}", task, psnr(as_image(y), images),
+                 psnr(result.samples, images), result.model_calls);
     panels.push_back(column(as_image(y)));
     panels.push_back(column(result.samples));
   };
@@ -50,14 +51,14 @@ void restore(const io::Path& picture, int steps) {
   keep.block(8, 8, 12, 12).setZero();
   const Mask<float> mask(shape, keep);
   const Downsample<float> downsample(shape, 4);
-  std::printf("%-10s %14s %14s %14s\n", "task", "PSNR observed", "PSNR restored", "model calls");
+  std::println("{:<10} {:>14} {:>14} {:>14}", "task", "PSNR observed", "PSNR restored", "model calls");
   solve("inpaint", mask, [&](const Batch<float>& y) { return mask.adjoint(y); });
   solve("deblur", fft::Blur<float>::gaussian(shape, 1.5), [](const Batch<float>& y) { return y; });
   solve("upsample", downsample,
         [&](const Batch<float>& y) { return Batch<float>(16 * downsample.adjoint(y)); });
 
   io::Picture::row(panels).save(picture);
-  std::printf("%s: the originals, then each task's observation and restoration\n", picture.string().c_str());
+  std::println("{}: the originals, then each task's observation and restoration", picture.string());
 }
 
 }  // namespace
@@ -69,7 +70,7 @@ int main(int argc, char** argv) {
             "usage: inverse_problems [PICTURE.png [STEPS, from 1 to 1000]]");
     restore(argc > 1 ? argv[1] : "inverse_problems.png", static_cast<int>(steps));
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "inverse_problems: %s\n", error.what());
+    std::println(stderr, "inverse_problems: {}", error.what());
     return 1;
   }
   return 0;

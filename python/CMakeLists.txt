@@ -1,5 +1,5 @@
 # The extension module. pip runs this file through pyproject.toml.
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(chardiff-python LANGUAGES CXX)
 
 function(require found name debian)
@@ -8,7 +8,7 @@ function(require found name debian)
   endif()
 endfunction()
 
-find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
 require("${Python_FOUND}" "Python's headers" python3-dev)
 find_package(Eigen3 QUIET NO_MODULE)
 require("${Eigen3_FOUND}" "Eigen" libeigen3-dev)
@@ -18,15 +18,15 @@ find_package(OpenMP QUIET COMPONENTS CXX)
 require("${OpenMP_CXX_FOUND}" "a compiler with OpenMP" "g++ (or, for Clang, libomp-dev)")
 
 # MKL, which NumPy may have loaded, has stubs with FFTW's names. So the module holds a private copy of FFTW.
-# It holds stb and minizip too, which few machines have.
-foreach(library fftw3 fftw3f fftw3_threads fftw3f_threads stb minizip)
+# It holds json-c, stb and minizip too, which few machines have.
+foreach(library fftw3 fftw3f fftw3_threads fftw3f_threads json-c stb minizip)
   find_library(CHARDIFF_${library} NAMES lib${library}.a ${library})
 endforeach()
 
 add_subdirectory(.. chardiff)
 include(../cmake/levels.cmake)
 get_directory_property(io_found DIRECTORY .. DEFINITION chardiff_io_FOUND)
-require("${io_found}" "RapidJSON" rapidjson-dev)
+require("${io_found}" "json-c" libjson-c-dev)
 get_directory_property(data_found DIRECTORY .. DEFINITION chardiff_data_FOUND)
 require("${data_found}" "libpng, stb and minizip" "libpng-dev libstb-dev libminizip-dev")
 find_package(PNG REQUIRED)
@@ -46,6 +46,8 @@ foreach(target IN LISTS levels)
   target_link_libraries(${target} PRIVATE chardiff::fft chardiff::data nanobind-static)
   if(NOT APPLE)
     target_link_options(${target} PRIVATE "LINKER:--exclude-libs,ALL" "LINKER:--gc-sections" "LINKER:-s")
+    # Python may have loaded an older C++ runtime already, as conda's does, so this one is private too.
+    target_link_options(${target} PRIVATE -static-libstdc++)
   endif()
 endforeach()
 target_link_options(_core PRIVATE $<$<NOT:$<PLATFORM_ID:Darwin>>:LINKER:--no-as-needed>)

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <functional>
 #include <map>
+#include <print>
 
 #include "chardiff/chardiff.hpp"
 #include "chardiff/io/npy.hpp"
@@ -66,11 +67,11 @@ class Table {
       head += text(' ', title, " |");
       rule += "---|";
     }
-    std::printf("%s\n%s\n", head.c_str(), rule.c_str());
+    std::println("{}\n{}", head, rule);
     for (const std::string& name : names_) {
-      std::printf("| %s |", name.c_str());
-      for (const std::string& title : titles_) std::printf(" %s |", cells_[{name, title}].c_str());
-      std::printf("\n");
+      std::print("| {} |", name);
+      for (const std::string& title : titles_) std::print(" {} |", cells_[{name, title}]);
+      std::println("");
     }
     std::fflush(stdout);
   }

@@ -1,16 +1,16 @@
 // The default guide against the plain solver. Prints each setting in which it does harm.
 
 #include <cmath>
-#include <cstdio>
+#include <print>
 
 #include "parts.hpp"
 #include "support/guide_sweep.hpp"
 
 void sweep_guide() {
   namespace sweep = testing::guide_sweep;
-  std::printf(
+  std::println(
       "| Target | Solver | Steps | Sliced W2, guided over plain | Off, plain | Off, guided "
-      "|\n|---|---|---|---|---|---|\n");
+      "|\n|---|---|---|---|---|---|");
   int settings = 0;
   double logarithms = 0;
   for (const auto& [name, components] : sweep::targets()) {
@@ -21,11 +21,10 @@ void sweep_guide() {
         ++settings;
         logarithms += std::log(w2);
         if (w2 > 1.05 || guided > 1.05 * plain + 0.005)
-          std::printf("| %s | %s | %d | %.2f | %.3f | %.3f |\n", name.c_str(), solver, steps, w2, plain,
-                      guided);
+          std::println("| {} | {} | {} | {:.2f} | {:.3f} | {:.3f} |", name, solver, steps, w2, plain, guided);
       }
     }
   }
-  std::printf("\nOver all %d settings, the ratio's geometric mean is %.2f.\n", settings,
-              std::exp(logarithms / settings));
+  std::println("\nOver all {} settings, the ratio's geometric mean is {:.2f}.", settings,
+               std::exp(logarithms / settings));
 }

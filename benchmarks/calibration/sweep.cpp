@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <map>
+#include <print>
 
 #include "parts.hpp"
 
@@ -20,11 +21,11 @@ bool sweep(std::size_t settings) {
     const bool worse = outcome.w2_ratio() > 1.05 || outcome.per_sample_ratio() > 1.05;
     harmed += worse ? 1 : 0;
     if (worse || outcome.precision_ratio() > 1.05) {
-      std::printf(
-          "%s, %u: %s. Sliced W2 %.3g against %.3g, off %.3f against %.3f, error %.3g against %.3g\n%s\n",
-          worse ? "Worse" : "Less precise", seed, setting.name.c_str(), outcome.ours.w2, outcome.plain.w2,
-          outcome.ours.off, outcome.plain.off, outcome.ours.error, outcome.plain.error,
-          text(outcome.report).c_str());
+      std::println(
+          "{}, {}: {}. Sliced W2 {:.3g} against {:.3g}, off {:.3f} against {:.3f}, error {:.3g} against "
+          "{:.3g}\n{}",
+          worse ? "Worse" : "Less precise", seed, setting.name, outcome.ours.w2, outcome.plain.w2,
+          outcome.ours.off, outcome.plain.off, outcome.ours.error, outcome.plain.error, text(outcome.report));
       std::fflush(stdout);
     }
     groups[setting.sketched > 0             ? "The data"
@@ -32,9 +33,9 @@ bool sweep(std::size_t settings) {
                                             : "A sketch of long runs"]
         .push_back(outcome);
   }
-  std::printf(
+  std::println(
       "| Target | Settings | Worst ratio, sliced W2 | Worst ratio, per sample | With room to gain | Of "
-      "those, halved |\n|---|---|---|---|---|---|\n");
+      "those, halved |\n|---|---|---|---|---|---|");
   for (const auto& [name, outcomes] : groups) {
     double w2 = 0;
     double each = 0;
@@ -47,8 +48,7 @@ bool sweep(std::size_t settings) {
       ++room;
       halved += outcome.ours.w2 < outcome.plain.w2 / 2 ? 1 : 0;
     }
-    std::printf("| %s | %zu | %.2f | %.2f | %d | %d |\n", name.c_str(), outcomes.size(), w2, each, room,
-                halved);
+    std::println("| {} | {} | {:.2f} | {:.2f} | {} | {} |", name, outcomes.size(), w2, each, room, halved);
   }
   return harmed == 0;
 }

@@ -1,7 +1,7 @@
 # A project of its own, so that the main build never needs LibTorch. With PyTorch from pip:
 #   cmake -S examples/libtorch -B build-libtorch && cmake --build build-libtorch && build-libtorch/libtorch_model
 # For an unpacked LibTorch, add -DTORCH_ROOT=FOLDER.
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(libtorch_model LANGUAGES CXX)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

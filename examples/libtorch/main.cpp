@@ -6,8 +6,8 @@
 #include <torch/nn/modules/linear.h>
 #include <torch/optim/adam.h>
 
-#include <cstdio>
 #include <numbers>
+#include <print>
 
 #include "chardiff/guide/gradient.hpp"
 #include "chardiff/metric/wasserstein.hpp"
@@ -78,9 +78,9 @@ int main() {
   const torch::Tensor data = ring(count);
   const auto report = [&](const char* name, chardiff::GuideMaker<float> guide) {
     const auto result = sample(model, sampler, {.count = count, .guide = std::move(guide)});
-    std::printf("%-8s sliced W2 %.4f, %td model calls\n", name,
-                chardiff::sliced_wasserstein(result.samples, Input(data.data_ptr<float>(), count, 2)),
-                result.model_calls);
+    std::println("{:<8} sliced W2 {:.4f}, {} model calls", name,
+                 chardiff::sliced_wasserstein(result.samples, Input(data.data_ptr<float>(), count, 2)),
+                 result.model_calls);
   };
   report("plain", {});
   report("gradient", chardiff::Gradient{.form = chardiff::Form::exact});

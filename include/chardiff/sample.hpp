@@ -93,11 +93,8 @@ Result<Scalar> walk(const Model<Scalar>& model, const Sampler& sampler, Batch<Sc
   bool cancelled = false;
   while (!stepper.done() && !cancelled) {
     const Level level = stepper.prepare(x);
-    within(
-        [&] {
-          model.denoise(x, {level, options.first, &evaluations}, estimate);
-        },
-        "step ", stepper.step_index());
+    within([&] { model.denoise(x, {level, options.first, &evaluations}, estimate); }, "step ",
+           stepper.step_index());
     cancelled = stepper.advance(x, estimate) && options.observer &&
                 !options.observer({stepper.move(), x, estimate.clean}) && !stepper.done();
   }
@@ -153,7 +150,7 @@ Result<Scalar> invert(const Model<Scalar>& model, const Sampler& requested, Give
     const auto alpha = static_cast<Scalar>(grid.levels.back().alpha);
     x = alpha * (2 * x - model.denoise(Batch<Scalar>(alpha * x), {grid.levels.back(), 0, &evaluations}));
   }
-  std::reverse(grid.levels.begin(), grid.levels.end());
+  std::ranges::reverse(grid.levels);
   Result<Scalar> result = detail::walk<Scalar>(model, sampler, std::move(x), {});
   result.samples /= static_cast<Scalar>(grid.start_scale);
   result.model_calls += evaluations / data.rows();

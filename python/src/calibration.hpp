@@ -28,8 +28,7 @@ void bind_sketch(nb::module_& module) {
       .def_ro("condition", &Self::condition)
       .def(
           "save", [](const Self& sketch, const io::Path& path) { io::write_sketch(path, sketch); }, unlocked);
-  module.def(
-      "load_sketch", [](const io::Path& path) { return io::read_sketch<Scalar>(path); }, unlocked);
+  module.def("load_sketch", [](const io::Path& path) { return io::read_sketch<Scalar>(path); }, unlocked);
   module.def(
       "sketch_array",
       [](const Array<const Scalar>& data, const std::vector<Index>& shape, const std::string& condition,

@@ -45,8 +45,7 @@ void bind_measures(nb::module_& module) {
         return sliced_wasserstein(view(a), view(b), directions, seed);
       },
       unlocked);
-  module.def(
-      "frechet_distance", [](In a, In b) { return frechet_distance(view(a), view(b)); }, unlocked);
+  module.def("frechet_distance", [](In a, In b) { return frechet_distance(view(a), view(b)); }, unlocked);
   module.def(
       "precision_recall",
       [](In generated, In real, Index neighbours) {

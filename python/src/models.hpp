@@ -62,9 +62,7 @@ void bind_models(nb::module_& module) {
              return to_numpy(released([&] { return model.denoise(view(x), level); }));
            })
       .def("clipped",
-           [](const Self& model, double range, double quantile) {
-             return clipped(model, {range, quantile});
-           })
+           [](const Self& model, double range, double quantile) { return clipped(model, {range, quantile}); })
       .def("chunked", &chunked<Scalar>)
       .def("with_condition", &with_condition<Scalar>)
       .def("classifier_free", [](const Self& model, const Self& unconditional, double scale, double rescale) {

@@ -97,3 +97,23 @@ def test_settings_and_reports_can_be_copied_and_pickled(clone, plane):
     guide = chardiff.Gradient("exact", strength=0.3, frequencies=7)
     theirs = chardiff.sample(clone(plane).model(schedule), 64, steps=3, guide=clone(guide))
     np.testing.assert_array_equal(theirs, chardiff.sample(model, 64, steps=3, guide=guide))
+
+
+def test_the_package_imports_after_an_older_cpp_runtime():
+    # conda's Python, and some wheels, load their own before any extension does.
+    older = [*Path("/usr/lib").glob("*-linux-gnu/libstdc++.so.6")]
+    if not older:
+        pytest.skip("the system has no C++ runtime of its own")
+    code = f"""
+import ctypes
+ctypes.CDLL({str(older[0])!r}, ctypes.RTLD_GLOBAL)
+import torch, chardiff
+model = chardiff.Model(lambda x, level: 0 * x, 4, predicts="x0")
+assert chardiff.sample(model, 2, steps=2).shape == (2, 4)
+try:
+    chardiff.Solver("unheard of")
+except chardiff.Error as error:
+    print(error)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "unheard of" in done.stdout, done.stderr

@@ -1,5 +1,5 @@
 # A project of someone else's that uses chardiff. USE is installed, subdirectory or fetched.
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(consumer LANGUAGES CXX)
 
 get_filename_component(checkout ../.. ABSOLUTE)

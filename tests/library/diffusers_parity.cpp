@@ -30,9 +30,9 @@ Model<Scalar> network(const io::SchedulerConfig& config, std::vector<double>& ti
       const double noise = (x(0, i) - level.alpha * clean) / level.sigma;
       const double signal = 1 - level.sigma * level.sigma;
       out(0, i) =
-          static_cast<Scalar>(predicts == Prediction::noise ? noise
-                              : predicts == Prediction::edm ? (level.alpha * clean - signal * x(0, i)) /
-                                                                  (level.sigma * std::sqrt(signal))
+          static_cast<Scalar>(predicts == Prediction::noise   ? noise
+                              : predicts == Prediction::edm   ? (level.alpha * clean - signal * x(0, i)) /
+                                                                    (level.sigma * std::sqrt(signal))
                               : predicts == Prediction::clean ? clean
                               : predicts == Prediction::v     ? level.alpha * noise - level.sigma * clean
                                                               : noise - clean);

@@ -65,13 +65,13 @@ struct BandLayout {
     const Index channels = volume.channels;
     const Index count = std::ssize(coarse);
     require(std::ssize(centres) == channels && std::ssize(spreads) == channels &&
-                *std::min_element(spreads.begin(), spreads.end()) > 0,
+                *std::ranges::min_element(spreads) > 0,
             "the bands need a centre and a positive spread for each of ", channels, " channels");
     if (channel_axes.size() > 0) require_size(channel_axes, channels, channels, "the channels' axes");
     require(count <= max_axes && std::ssize(coarse_bands) == count && std::ssize(coarse_mean) == count,
             "the bands need up to ", max_axes, " coarse coefficients, each with a band and a mean");
     require_size(coarse_axes, count, count, "the coarse axes");
-    require(std::all_of(coarse.begin(), coarse.end(), [&](Index at) { return at < volume.dimension(); }),
+    require(std::ranges::all_of(coarse, [&](Index at) { return at < volume.dimension(); }),
             "a coarse coefficient is outside the sample");
     require(std::ssize(cell_bands) == cells(), "the bands need ", cells(), " cells, got ", cell_bands.size());
   }

@@ -85,8 +85,7 @@ class Terms {
  private:
   enum Name : Index { clean, noise, change, noise_bands, clean_bands, change_bands, earlier_bands, lines };
 
-  Scalar* line(Index i, Name name) { return &lines_(i * lines + name, 0); }
-  [[nodiscard]] const Scalar* line(Index i, Name name) const { return &lines_(i * lines + name, 0); }
+  auto* line(this auto& self, Index i, Name name) { return &self.lines_(i * lines + name, 0); }
 
   template <class Work>
   void for_each_value(const Work& work) const {
@@ -119,7 +118,8 @@ class TableRun {
 
   /// Turns unit noise into the first state, in place, by the table's first row.
   static void start(const FittedTable& table, View<Scalar> x) {
-    const Bands<Scalar>& bands = bands_for(table, x);
+    const ConstView<Scalar> batch = x;
+    const Bands<Scalar>& bands = bands_for(table, batch);
     for_parts(x.rows(), part_length(x.rows(), 1, thread_count()), [&](Index first, Index size) {
       Terms<Scalar> terms(bands, 1);
       TransformRoom<Scalar> room(x.cols());
@@ -131,7 +131,7 @@ class TableRun {
   }
 
  private:
-  static const Bands<Scalar>& bands_for(const FittedTable& table, ConstView<Scalar> x) {
+  static const Bands<Scalar>& bands_for(const FittedTable& table, const ConstView<Scalar>& x) {
     require_size(x, x.rows(), table.bands->layout().volume.dimension(), "the fitted solver's batch");
     return table.bands->template in<Scalar>();
   }

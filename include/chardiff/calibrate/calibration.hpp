@@ -114,8 +114,7 @@ struct Calibration {
   }
 
   [[nodiscard]] bool has_maps() const {
-    return std::any_of(corrections.begin(), corrections.end(),
-                       [](const auto& each) { return !each.empty(); });
+    return std::ranges::any_of(corrections, [](const auto& each) { return !each.empty(); });
   }
 
   /// The guide that replays this calibration. `sample` uses it, and a DriftMeter can wrap it.

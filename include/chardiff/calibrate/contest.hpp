@@ -81,8 +81,7 @@ class Contest {
     std::vector<std::string> objections{};  // From each baseline, or empty.
 
     [[nodiscard]] bool harmless() const {
-      return std::all_of(objections.begin(), objections.end(),
-                         [](const std::string& each) { return each.empty(); });
+      return std::ranges::all_of(objections, [](const std::string& each) { return each.empty(); });
     }
   };
 
@@ -102,7 +101,7 @@ class Contest {
   void admit(const Candidate<Scalar>& candidate, const Batch<Scalar>& ended) {
     // One whose maps came to nothing may have been judged already.
     const auto same = [&](const Entry& entry) { return entry.candidate.name() == candidate.name(); };
-    order_.push_back(std::find_if(entries_.begin(), entries_.end(), same) - entries_.begin());
+    order_.push_back(std::ranges::find_if(entries_, same) - entries_.begin());
     if (order_.back() < entries_.size()) return;
     entries_.push_back({candidate, judge_.mark(candidate, ended)});
     examine(order_.back());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <mdspan>
 #include <optional>
 #include <string>
 #include <utility>
@@ -33,11 +34,11 @@ struct Preview {
     const Layout part{whole.channels >= 3 ? 3 : 1, whole.height <= 4 ? 24 : std::min<Index>(whole.height, 96),
                       std::min<Index>(whole.width, 96)};
     Batch<float> images(std::min<Index>(x.rows(), 8), part.dimension());
+    const std::mdspan videos(x.data(), x.rows(), whole.channels, whole.frames, whole.height, whole.width);
     detail::for_entries(images.rows(), images.cols(), [&](Index i, Index j) {
       const Index row = j / part.width % part.height * whole.height / part.height;
       const Index column = j % part.width * whole.width / part.width;
-      images(i, j) =
-          static_cast<float>(x(i, j / part.pixels() * whole.pixels() + row * whole.width + column));
+      images(i, j) = static_cast<float>(videos[i, j / part.pixels(), 0, row, column]);
     });
     return {std::move(name), part, std::move(images)};
   }

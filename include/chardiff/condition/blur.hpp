@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <complex>
+#include <mdspan>
 
 #include "chardiff/condition/operators.hpp"
 #include "chardiff/fft/plan.hpp"
@@ -25,11 +26,12 @@ class Blur : public detail::OperatorBase {
     require(kernel.size() > 0 && kernel.rows() <= height && kernel.cols() <= width, "the kernel has shape (",
             kernel.rows(), ", ", kernel.cols(), "), which does not fit samples of shape ", shape);
     require_finite(kernel, "the kernel");
+    const std::mdspan planes(response_.data(), channels, height, width);
     for (Index k = 0; k < channels * kernel.size(); ++k) {
       const Index row = k / kernel.cols() % kernel.rows();
       const Index column = k % kernel.cols();
-      const Index line = k / kernel.size() * height + (row - kernel.rows() / 2 + height) % height;
-      response_[line * width + (column - kernel.cols() / 2 + width) % width] =
+      planes[k / kernel.size(), (row - kernel.rows() / 2 + height) % height,
+             (column - kernel.cols() / 2 + width) % width] =
           kernel(row, column) / static_cast<Scalar>(layout_.pixels());
     }
     forward_(response_.data());

@@ -37,9 +37,9 @@ struct BasicView : Eigen::Map<Matrix> {
   BasicView(Pointer data, Index rows, Index columns) : Base(data, rows, columns) {}
 
   template <class Source>
-  requires Rows<std::remove_cvref_t<Source>> &&
-      std::convertible_to<decltype(std::declval<Source&>().data()), Pointer>
-      BasicView(Source&& source)  // NOLINT(bugprone-forwarding-reference-overload): copies are views too
+    requires Rows<std::remove_cvref_t<Source>> &&
+             std::convertible_to<decltype(std::declval<Source&>().data()), Pointer>
+  BasicView(Source&& source)  // NOLINT(bugprone-forwarding-reference-overload): copies are views too
       : Base(source.data(), source.rows(), source.cols()) {
     require(source.innerStride() == 1 && (source.rows() < 2 || source.outerStride() == source.cols()),
             "the rows of a batch must be contiguous in memory");

@@ -124,8 +124,8 @@ class PackedMatrix {
       for (Index k = 0; k < job.length; ++k, matrix += job.matrix_stride) {
 #pragma GCC unroll 24
         for (int i = 0; i < Height * Packs; ++i) {
-          sums[i] = xsimd::fma(Pack<Scalar>(x[i / Packs * job.x_stride + k]),
-                               load(matrix + i % Packs * lanes<Scalar>), sums[i]);
+          sums[i] = multiply_add(Pack<Scalar>(x[i / Packs * job.x_stride + k]),
+                                 load(matrix + i % Packs * lanes<Scalar>), sums[i]);
         }
       }
     }

@@ -27,9 +27,8 @@ class Scratch {
  public:
   Scratch(Index rows, Index columns) : columns_(columns), values_(rows * columns) {}
   View<Scalar> top(Index rows) { return {values_.data(), rows, columns_}; }
-  Scalar* at(Index row, Index column = 0) { return values_.data() + row * columns_ + column; }
-  [[nodiscard]] const Scalar* at(Index row, Index column = 0) const {
-    return values_.data() + row * columns_ + column;
+  auto* at(this auto& self, Index row, Index column = 0) {
+    return self.values_.data() + row * self.columns_ + column;
   }
 
  private:
@@ -45,6 +44,22 @@ template <class Scalar>
 template <class Scalar>
 [[gnu::always_inline]] inline void store(Scalar* to, const Pack<Scalar>& values) {
   values.store_unaligned(to);
+}
+
+/// a * b + c, rounded alike wherever it is called. For AVX-512, xsimd 8 leaves fusing to the compiler, and
+/// GCC declines it in some loops, so that a row of a product would depend on its place in the batch.
+template <class Scalar>
+[[gnu::always_inline]] inline Pack<Scalar> multiply_add(const Pack<Scalar>& a, const Pack<Scalar>& b,
+                                                        const Pack<Scalar>& c) {
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<Scalar, float>) {
+    return _mm512_fmadd_ps(a, b, c);
+  } else {
+    return _mm512_fmadd_pd(a, b, c);
+  }
+#else
+  return xsimd::fma(a, b, c);
+#endif
 }
 
 /// Calls `work(inputs, outputs)` on each register of a stretch of some lines, and stores the outputs back. A

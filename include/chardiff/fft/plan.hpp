@@ -29,7 +29,7 @@ class Plan {
 
   template <class Single, class Double>
   static constexpr auto pick(Single for_float, Double for_double) {
-    return std::get < single ? 0 : 1 > (std::pair{for_float, for_double});
+    return std::get<single ? 0 : 1>(std::pair{for_float, for_double});
   }
 
  public:

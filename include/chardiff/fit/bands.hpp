@@ -140,7 +140,7 @@ class Variances {
   /// of variance, whatever the frequency or the channel.
   void assign_bands(BandLayout& layout) const {
     const std::vector<double>& leading = axes_.empty() ? cells_ : axes_;
-    const double top = std::log2(1e-300 + *std::max_element(leading.begin(), leading.end()));
+    const double top = std::log2(1e-300 + *std::ranges::max_element(leading));
     // Forty octaves down is the rounding of a float.
     const auto octave = [&](double variance) {
       return std::clamp(static_cast<int>(top - std::log2(std::max(variance, 1e-300))), 0, 40);

@@ -195,7 +195,7 @@ class SchedulerConfig {
     const std::vector<double> disabled = settings_["disable_corrector"].numbers();
     int uncorrected = 0;
     while (std::count(disabled.begin(), disabled.end(), uncorrected) > 0) ++uncorrected;
-    require(std::all_of(disabled.begin(), disabled.end(), [&](double step) { return step < uncorrected; }),
+    require(std::ranges::all_of(disabled, [&](double step) { return step < uncorrected; }),
             "disable_corrector is supported only for the first steps: [0], [0, 1] and so on");
     return {.points = points(),
             .taper = settings_.flag("lower_order_final"),

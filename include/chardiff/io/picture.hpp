@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <mdspan>
 #include <string>
 #include <vector>
 
@@ -129,14 +130,14 @@ Picture tile_sheet(ConstView<Scalar> x, const Layout& layout, Index columns = 0)
   const Index zoom = std::clamp<Index>(640 / (columns * layout.width), 1, 4);
   const Index across = zoom * layout.width + 2;
   const Index down = zoom * layout.height + 2;
+  const std::mdspan images(x.data(), x.rows(), layout.channels, layout.height, layout.width);
   Picture picture(columns * across - 2, detail::divide_up(x.rows(), columns) * down - 2);
   for (Index i = 0; i < x.rows(); ++i) {
     for (Index dot = 0; dot < (across - 2) * (down - 2); ++dot) {
       const Index row = dot / (across - 2);
       const Index column = dot % (across - 2);
       for (Index c = 0; c < 3; ++c) {
-        const double value = x(
-            i, (layout.channels >= 3 ? c : 0) * layout.pixels() + row / zoom * layout.width + column / zoom);
+        const double value = images[i, layout.channels >= 3 ? c : 0, row / zoom, column / zoom];
         picture.at(i % columns * across + column, i / columns * down + row)[c] =
             static_cast<std::uint8_t>(std::lround(127.5 * (std::clamp(value, -1.0, 1.0) + 1)));
       }

@@ -66,7 +66,7 @@ double permutation_p_value(const Batch<Real>& rows, Index first, const TwoSample
     for (Index i = 0; i < size; ++i) gaps[from + i] = differences.row(i).squaredNorm();
   });
   const double observed = gaps[0] * (1 - 1e-9) - 1e-12;  // Ties count as at least as large.
-  const auto as_large = std::count_if(gaps.begin(), gaps.end(), [&](double gap) { return gap >= observed; });
+  const auto as_large = std::ranges::count_if(gaps, [&](double gap) { return gap >= observed; });
   return static_cast<double>(as_large) / static_cast<double>(gaps.size());
 }
 

@@ -51,12 +51,12 @@ class Network {
       output_ = port(session_.GetOutputNameAllocated(0, names).get(), session_.GetOutputTypeInfo(0));
       // A small network's layers are too brief to share out, so each thread runs samples of its own instead.
       const auto& axes = inputs_[0].axes;
-      const double values =
-          axes.size() < 2
-              ? 0
-              : std::accumulate(axes.begin() + 1, axes.end(), 1.0, [](double product, std::int64_t side) {
-                  return side > 0 ? product * static_cast<double>(side) : 0;
-                });
+      const double values = axes.size() < 2 ? 0
+                                            : std::accumulate(
+                                                  axes.begin() + 1, axes.end(), 1.0,
+                                                  [](double product, std::int64_t side) {
+                                                    return side > 0 ? product * static_cast<double>(side) : 0;
+                                                  });
       small_ = values > 0 && values <= 4096 && is_light(path);
       if (!small_) return;
       options.SetIntraOpNumThreads(1);

@@ -38,8 +38,8 @@ class Unet {
     for (std::size_t axis = 0; axis < std::min(shape_.size(), usual.size()); ++axis) {
       if (shape_[axis] < 0) shape_[axis] = usual[axis];
     }
-    require(*std::min_element(shape_.begin(), shape_.end()) > 0,
-            "the graph leaves the shape of a sample open, ", declared, ": give the shape");
+    require(*std::ranges::min_element(shape_) > 0, "the graph leaves the shape of a sample open, ", declared,
+            ": give the shape");
     require(fits(declared, shape_), "the graph takes samples of shape ", declared, ", not ", shape_);
   }
 
@@ -108,13 +108,12 @@ class Unet {
   template <class Looks>
   std::size_t find(const char* name, const std::vector<Input>& further, const Looks& looks) const {
     const std::vector<Port>& inputs = network_.inputs();
-    auto found =
-        std::find_if(inputs.begin(), inputs.end(), [&](const Port& port) { return port.name == name; });
+    auto found = std::ranges::find_if(inputs, [&](const Port& port) { return port.name == name; });
     const auto candidate = [&](const Port& port) {
-      return looks(port) && std::none_of(further.begin(), further.end(),
-                                         [&](const Input& input) { return input.name == port.name; });
+      return looks(port) &&
+             std::ranges::none_of(further, [&](const Input& input) { return input.name == port.name; });
     };
-    if (found == inputs.end()) found = std::find_if(inputs.begin(), inputs.end(), candidate);
+    if (found == inputs.end()) found = std::ranges::find_if(inputs, candidate);
     require(found != inputs.end(), "the graph has no input for the ", name);
     return found - inputs.begin();
   }

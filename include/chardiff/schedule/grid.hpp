@@ -94,7 +94,7 @@ struct Grid {
   /// For a model with integer timesteps: each level moves to the nearest one, and they stay distinct.
   [[nodiscard]] Grid snapped() const {
     const auto whole = [](const Level& level) { return level.time == std::nearbyint(level.time); };
-    if (std::all_of(levels.begin(), levels.end(), whole)) return *this;
+    if (std::ranges::all_of(levels, whole)) return *this;
     Grid grid = *this;
     const int noisy = steps() + (levels.back().sigma > 0 ? 1 : 0);
     const double lowest = std::ceil(schedule.first_time);

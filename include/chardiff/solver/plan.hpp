@@ -36,13 +36,12 @@ class Plan {
 
   /// Whether the run draws any noise after its start.
   [[nodiscard]] bool stochastic() const {
-    return std::any_of(passes_.begin(), passes_.end(),
-                       [](const detail::Pass& pass) { return pass.draw > 0; });
+    return std::ranges::any_of(passes_, [](const detail::Pass& pass) { return pass.draw > 0; });
   }
 
   /// Whether the run needs the model's variance channels.
   [[nodiscard]] bool learned_variance() const {
-    return std::any_of(passes_.begin(), passes_.end(), [](const detail::Pass& pass) { return pass.learned; });
+    return std::ranges::any_of(passes_, [](const detail::Pass& pass) { return pass.learned.has_value(); });
   }
 
  private:

@@ -18,8 +18,8 @@ struct Sum {
 
   Sum& operator+=(const Sum& other) {
     for (const Term& term : other.terms) {
-      const auto same = std::find_if(terms.begin(), terms.end(),
-                                     [&](const Term& mine) { return mine.value == term.value; });
+      const auto same =
+          std::ranges::find_if(terms, [&](const Term& mine) { return mine.value == term.value; });
       if (same == terms.end()) {
         terms.push_back(term);
       } else {

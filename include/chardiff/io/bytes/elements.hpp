@@ -26,7 +26,7 @@ struct ElementType {
       for (std::size_t i = 0; i < stored.size() / sizeof(Stored); ++i) {
         std::array<char, sizeof(Stored)> raw;
         std::copy_n(stored.data() + i * sizeof(Stored), sizeof(Stored), raw.data());
-        if (big_endian) std::reverse(raw.begin(), raw.end());
+        if (big_endian) std::ranges::reverse(raw);
         // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number here
         out[static_cast<Index>(i) * stride] = static_cast<Scalar>(std::bit_cast<Stored>(raw));
       }

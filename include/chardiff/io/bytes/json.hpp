@@ -1,75 +1,46 @@
 #pragma once
 
+#include <json-c/json.h>
+
 #include <cmath>
 #include <cstdint>
 #include <memory>
 #include <new>
-#include <sstream>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "chardiff/core/batch.hpp"
 #include "chardiff/io/bytes/file.hpp"
-#include "chardiff/io/bytes/rapidjson.hpp"
+#include "chardiff/io/bytes/unicode.hpp"
 
 namespace chardiff::detail {
 
 /// A parsed JSON value. Asking it for the wrong kind of thing fails with the value's place in the document.
 class Json {
-  /// RapidJSON writes through the null pointer that its own allocator returns when memory runs out.
-  struct Allocator : rapidjson::CrtAllocator {
-    // NOLINTBEGIN(readability-identifier-naming)
-    static void* Malloc(std::size_t size) { return Realloc(nullptr, 0, size); }
-    static void* Realloc(void* old, std::size_t old_size, std::size_t size) {
-      void* memory = rapidjson::CrtAllocator().Realloc(old, old_size, size);
-      if (memory == nullptr && size > 0) throw std::bad_alloc();
-      return memory;
-    }
-    // NOLINTEND(readability-identifier-naming)
-  };
-
-  /// Converts numbers itself: RapidJSON does not round them as Python does, and 1.1.0 crashes on some
-  /// exponents.
-  struct Document
-      : rapidjson::GenericDocument<rapidjson::UTF8<>, rapidjson::MemoryPoolAllocator<Allocator>, Allocator> {
-    std::istringstream digits;
-
-    Document() { digits.imbue(std::locale::classic()); }
-
-    // NOLINTNEXTLINE(readability-identifier-naming)
-    bool RawNumber(const char* start, rapidjson::SizeType length, bool /*copy*/) {
-      const std::string word(start, length);
-      if (word.ends_with("NaN")) return Double(std::nan(""));
-      if (word.ends_with("Infinity")) return Double(word[0] == '-' ? -HUGE_VAL : HUGE_VAL);
-      double value = 0;
-      digits.clear();
-      digits.str(word);
-      digits >> value;
-      return digits.eof() && Double(value);
-    }
-  };
-  using Value = Document::ValueType;
-
  public:
   static constexpr std::uint64_t max_bytes = 128 << 20;
 
-  /// Takes UTF-8, -16 or -32 with or without a byte-order mark, comments, trailing commas, and the
-  /// Infinity and NaN that Python writes.
+  /// Takes UTF-8, or UTF-16 or -32 with a byte-order mark; comments and trailing commas; and the Infinity and
+  /// NaN that Python writes.
   static Json parse(std::string_view bytes) {
-    constexpr unsigned flags = rapidjson::kParseIterativeFlag | rapidjson::kParseNanAndInfFlag |
-                               rapidjson::kParseCommentsFlag | rapidjson::kParseTrailingCommasFlag |
-                               rapidjson::kParseNumbersAsStringsFlag;
-    rapidjson::MemoryStream memory(bytes.data(), bytes.size());
-    rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> stream(memory);
-    auto document = std::make_shared<Document>();
-    rapidjson::GenericReader<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>, Allocator> reader;
-    auto fill = [&](const auto& /*base*/) { return !reader.Parse<flags>(stream, *document).IsError(); };
-    document->Populate(fill);
-    const rapidjson::ParseErrorCode error = reader.GetParseErrorCode();
-    require(error == rapidjson::kParseErrorNone, "not valid JSON at byte ", reader.GetErrorOffset(), ": ",
-            rapidjson::GetParseError_En(error));
-    return {document, document.get(), "the document"};
+    require(bytes.size() <= max_bytes, "JSON is limited to ", max_bytes >> 20, " MiB");
+    // The line break ends a last number or comment.
+    const std::string source = decoded(bytes) + '\n';
+    const std::unique_ptr<json_tokener, decltype(&json_tokener_free)> parser(json_tokener_new(),
+                                                                             json_tokener_free);
+    if (!parser) throw std::bad_alloc();
+    const std::shared_ptr<json_object> root(
+        json_tokener_parse_ex(parser.get(), source.data(), static_cast<int>(source.size())), json_object_put);
+    const json_tokener_error error = json_tokener_get_error(parser.get());
+    const std::size_t end = json_tokener_get_parse_end(parser.get());
+    require(error == json_tokener_success && end == source.size(), "not valid JSON at byte ",
+            std::min(end, source.size() - 1), ": ",
+            error == json_tokener_success    ? "more follows the document"
+            : error == json_tokener_continue ? "it ends too soon"
+                                             : json_tokener_error_desc(error));
+    return {root, root.get(), "the document"};
   }
 
   static Json read(const io::Path& path) {
@@ -79,45 +50,54 @@ class Json {
   }
 
   /// Whether this is null, or a key that is missing.
-  [[nodiscard]] bool is_null() const { return value_ == nullptr || value_->IsNull(); }
-  [[nodiscard]] bool is_missing() const { return value_ == nullptr; }
-  [[nodiscard]] bool is_array() const { return value_ != nullptr && value_->IsArray(); }
+  [[nodiscard]] bool is_null() const { return value_.value_or(nullptr) == nullptr; }
+  [[nodiscard]] bool is_missing() const { return !value_; }
+  [[nodiscard]] bool is_array() const { return is(json_type_array); }
 
   /// The member of an object. Of a repeated key the last counts, as in Python.
   Json operator[](std::string_view key) const {
-    expect(&Value::IsObject, "an object");
-    const Value* found = nullptr;
-    for (const auto& member : value_->GetObject()) {
-      if (std::string_view(member.name.GetString(), member.name.GetStringLength()) == key)
-        found = &member.value;
-    }
-    return {document_, found, std::string(key)};
+    std::string name(key);
+    json_object* found = nullptr;
+    const bool exists =
+        json_object_object_get_ex(expect(json_type_object, "an object"), name.c_str(), &found);
+    return {document_, exists ? Value(found) : std::nullopt, std::move(name)};
   }
 
   [[nodiscard]] std::vector<std::pair<std::string, Json>> members() const {
-    expect(&Value::IsObject, "an object");
     std::vector<std::pair<std::string, Json>> all;
-    for (const auto& member : value_->GetObject()) {
-      const std::string key(member.name.GetString(), member.name.GetStringLength());
-      all.emplace_back(key, Json(document_, &member.value, key));
+    json_object_iter member;
+    json_object_object_foreachC(expect(json_type_object, "an object"), member) {
+      all.emplace_back(member.key, Json(document_, member.val, member.key));
     }
     return all;
   }
 
-  [[nodiscard]] std::size_t size() const { return expect(&Value::IsArray, "a list").Size(); }
-
-  [[nodiscard]] Json at(std::size_t i) const {
-    const bool inside = i < size();
-    return {document_, inside ? &(*value_)[static_cast<rapidjson::SizeType>(i)] : nullptr,
-            place_ + '[' + std::to_string(i) + ']'};
+  [[nodiscard]] std::size_t size() const {
+    return json_object_array_length(expect(json_type_array, "a list"));
   }
 
-  [[nodiscard]] double number() const { return expect(&Value::IsNumber, "a number").GetDouble(); }
-  [[nodiscard]] bool flag() const { return expect(&Value::IsBool, "true or false").GetBool(); }
+  [[nodiscard]] Json at(std::size_t i) const {
+    return {
+        document_,
+        i < size() ? Value(json_object_array_get_idx(expect(json_type_array, "a list"), i)) : std::nullopt,
+        place_ + '[' + std::to_string(i) + ']'};
+  }
+
+  [[nodiscard]] double number() const {
+    if (!is(json_type_int)) return json_object_get_double(expect(json_type_double, "a number"));
+    const double whole = json_object_get_double(expect(json_type_int, "a number"));
+    // json-c would hold a longer one at the limit of 64 bits.
+    require(whole > -0x1p63 && whole < 0x1p64, place_, " has too many digits; write it with an exponent");
+    return whole;
+  }
+
+  [[nodiscard]] bool flag() const {
+    return json_object_get_boolean(expect(json_type_boolean, "true or false"));
+  }
 
   [[nodiscard]] std::string string() const {
-    expect(&Value::IsString, "a string");
-    return {value_->GetString(), value_->GetStringLength()};
+    json_object* value = expect(json_type_string, "a string");
+    return {json_object_get_string(value), static_cast<std::size_t>(json_object_get_string_len(value))};
   }
 
   /// A whole number within limits, written with or without a decimal point.
@@ -144,17 +124,21 @@ class Json {
   }
 
  private:
-  Json(std::shared_ptr<const Document> document, const Value* value, std::string place)
+  using Value = std::optional<json_object*>;  // JSON's null is the null pointer.
+
+  Json(std::shared_ptr<json_object> document, Value value, std::string place)
       : document_(std::move(document)), value_(value), place_(std::move(place)) {}
 
-  const Value& expect(bool (Value::*is)() const, const char* kind) const {
-    require(value_ != nullptr, place_, " is missing");
-    require((value_->*is)(), place_, " must be ", kind);
-    return *value_;
+  [[nodiscard]] bool is(json_type type) const { return json_object_is_type(value_.value_or(nullptr), type); }
+
+  json_object* expect(json_type type, const char* kind) const {
+    require(!is_missing(), place_, " is missing");
+    require(is(type), place_, " must be ", kind);
+    return value_.value_or(nullptr);
   }
 
-  std::shared_ptr<const Document> document_;
-  const Value* value_;
+  std::shared_ptr<json_object> document_;
+  Value value_;
   std::string place_;
 };
 

@@ -32,8 +32,8 @@ inline StoredArray npy_array(const std::string& name, const std::shared_ptr<io::
 
   require(!header["descr"].is_array(), "structured arrays are not supported; save a plain array");
   const std::string descr = header["descr"].string();
-  require(descr.size() == 3 && std::string_view("<>|=").find(descr[0]) != std::string_view::npos,
-          "the element type '", descr, "' is not supported; save real numbers, such as float32");
+  require(descr.size() == 3 && std::string_view("<>|=").contains(descr[0]), "the element type '", descr,
+          "' is not supported; save real numbers, such as float32");
   const ElementType type{descr[1], descr[2] - '0', descr[0] == '>'};
   return {name,
           {file, 8 + length_type.bytes + static_cast<Index>(length), type, header["fortran_order"].flag()},

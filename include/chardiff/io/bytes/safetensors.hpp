@@ -49,7 +49,7 @@ class Checksum {
 class TensorWriter {
  public:
   void set(const std::string& key, std::string value) {
-    require(value == io::valid_utf8(value), "the ", key, " '", io::valid_utf8(value), "' is not UTF-8 text");
+    require(value == valid_utf8(value), "the ", key, " '", valid_utf8(value), "' is not UTF-8 text");
     metadata_[key] = std::move(value);
   }
 

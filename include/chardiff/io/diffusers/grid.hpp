@@ -131,9 +131,8 @@ class GridMaker {
     if (settings_.is(Kind::lcm)) return distilled_times();
     const int timesteps = settings_.timesteps();
     const double most = std::exp(-settings_.number("lambda_min_clipped", -HUGE_VAL));
-    const int usable =
-        timesteps - static_cast<int>(std::count_if(ratios_.begin(), ratios_.end(),
-                                                   [&](double ratio) { return ratio > most; }));
+    const int usable = timesteps - static_cast<int>(std::ranges::count_if(
+                                       ratios_, [&](double ratio) { return ratio > most; }));
     require(usable > 0, "lambda_min_clipped leaves no timesteps");
     const Spacing kind = spacing();
     if (steps_ == 1) return {usable - 1.0};

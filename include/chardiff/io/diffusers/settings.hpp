@@ -139,8 +139,8 @@ class Settings {
                              std::vector<std::pair<std::string_view, Value>> words) const {
     const Names<Value> names{key, std::move(words)};
     const std::string given = word(key);
-    const auto found = std::find_if(names.entries.begin(), names.entries.end(),
-                                    [&](const auto& entry) { return entry.first == given; });
+    const auto found =
+        std::ranges::find_if(names.entries, [&](const auto& entry) { return entry.first == given; });
     if (found == names.entries.end())
       fail(key, " '", given, "' is not supported; choose from ", names.list());
     return found->second;

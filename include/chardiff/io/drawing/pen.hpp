@@ -36,8 +36,7 @@ struct Pen {
 
   /// The share `before` of the text's width lies left of x.
   void write(double x, double top, std::string words, double before = 0) const {
-    std::replace_if(
-        words.begin(), words.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
+    std::replace_if(words.begin(), words.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
     x -= before * zoom * stb_easy_font_width(words.data());
     std::vector<std::array<float, 16>> boxes(32 * words.size());  // Four corners of x, y, z and a colour.
     boxes.resize(
