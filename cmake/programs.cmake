@@ -15,7 +15,9 @@ function(chardiff_own name)
     set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   endif()
   # GCC reports its own AVX-512 headers as uninitialised, and Eigen's unused wide loads as out of bounds.
+  # Clang reports __COUNTER__ in the macros of Catch2 and Google Benchmark.
   target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-Wall -Wextra -Wpedantic>
+                                         $<$<CXX_COMPILER_ID:Clang>:-Wno-c2y-extensions>
                                          $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized -Wno-array-bounds>)
 endfunction()
 
