@@ -100,8 +100,7 @@ class Bench {
 
   [[nodiscard]] Draw calibrated(const RunOutline& outline) const {
     return [=, this](std::uint64_t seed) {
-      const Calibration<float> calibration =
-          calibrate(model_, outline, sketch_, {.seed = seed, .replace = false});
+      const Calibration<float> calibration = calibrate(model_, outline, sketch_, {.seed = seed});
       cost_ = calibration.model_evaluations;
       return sample(model_, calibration, {.count = count, .seed = seed});
     };

@@ -47,8 +47,7 @@ struct Target {
 
   [[nodiscard]] Figures calibrated(const RunOutline& outline, Index count, int seeds) const {
     return score(count, seeds, [&](std::uint64_t seed) {
-      return sample(model, calibrate(model, outline, sketch, {.seed = seed, .replace = false}),
-                    {.count = count, .seed = seed})
+      return sample(model, calibrate(model, outline, sketch, {.seed = seed}), {.count = count, .seed = seed})
           .samples;
     });
   }

@@ -123,8 +123,10 @@ void add_calibrate(CLI::App& command, cli::CalibrateOptions& options) {
       ->check(named);
   command.add_option("--report", options.report, "A .png to write, of samples and errors before and after")
       ->check(named);
-  command.add_flag("--keep-solver", options.keep_solver,
-                   "Let no other sampler replace the one that is named");
+  command
+      .add_flag("--sketch-model", options.sketch_model, "Fit maps to a sketch of the model's own long runs")
+      ->excludes("--sketch");
+  command.add_flag("--any-size", options.any_size, "Fit a solver that also serves other values of --shape");
 }
 
 void add_compare(CLI::App& command, cli::CompareOptions& options) {
@@ -175,7 +177,7 @@ std::string usage_error(const CLI::App& app, const CLI::ParseError& error) {
   cli::SketchOptions sketch;
   add_command("sketch", "Summarise a data set for calibration", sketch, add_sketch, cli::sketch);
   cli::CalibrateOptions calibrate;
-  add_command("calibrate", "Fit a solver to a model, or maps to a named solver", calibrate, add_calibrate,
+  add_command("calibrate", "Fit a solver to a model, or maps to a sketch", calibrate, add_calibrate,
               cli::calibrate);
   cli::CompareOptions compare;
   add_command("compare", "Measure how two sets of samples differ", compare, add_compare, cli::compare);

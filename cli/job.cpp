@@ -73,15 +73,18 @@ Job::Job(bool json, const std::vector<std::string>& arguments) : json_(json), te
                     "the MPI ranks' processors have vectors of different widths; use one kind");
 }
 
-void Job::progress(std::string_view stage, double share) {
+void Job::progress(std::string_view stage, double share, std::string_view total) {
   // A log gets a line now and then, and a quick run none, so that an error stands alone.
   static const bool terminal = isatty(STDERR_FILENO) != 0;
-  if (!leads() || seconds() < shown_at_ + (terminal ? 0.1 : 5)) return;
+  const bool due =
+      (terminal && !total.empty() && !progress_on_screen) || seconds() >= shown_at_ + (terminal ? 0.1 : 5);
+  if (!leads() || !due) return;
   shown_at_ = seconds();
   clear_progress();
   const auto filled = static_cast<std::size_t>(30 * std::clamp(share, 0.0, 1.0));
   if (terminal) std::cerr << '[' << std::string(filled, '#') << std::string(30 - filled, ' ') << "] ";
-  std::cerr << stage << ' ' << static_cast<int>(100 * share) << '%' << (terminal ? "" : "\n") << std::flush;
+  std::cerr << stage << ' ' << static_cast<int>(100 * share) << '%' << total << (terminal ? "" : "\n")
+            << std::flush;
   progress_on_screen = terminal;
 }
 

@@ -24,7 +24,8 @@ class Job {
   [[nodiscard]] const chardiff::Team& team() const { return team_; }
   [[nodiscard]] bool leads() const { return team_.rank == 0; }
 
-  void progress(std::string_view stage, double share);
+  /// On a terminal, one with a `total` is shown at once.
+  void progress(std::string_view stage, double share, std::string_view total = {});
   chardiff::Reporter reporter() {
     return [this](std::string_view stage, double share) { progress(stage, share); };
   }

@@ -78,7 +78,8 @@ struct CalibrateOptions {
   std::string sketch;
   std::string cache;
   std::string report;
-  bool keep_solver = false;
+  bool sketch_model = false;
+  bool any_size = false;
   std::optional<std::ptrdiff_t> count;
   std::string out;
 };

@@ -44,7 +44,7 @@ chardiff::Sampler calibrated_sampler(const chardiff::Calibration<float>& calibra
   chardiff::Sampler asked = calibration.sampler;
   run.steps = run.steps.value_or(asked.grid.steps());
   if (run.eta && !run.solver) {
-    const chardiff::Solver named = calibration.replaced.value_or(asked).solver;
+    const chardiff::Solver named = asked.solver;
     chardiff::SolverSettings settings = named.settings();
     settings["eta"] = *run.eta;
     asked.solver = chardiff::make_solver(named.name(), settings);
@@ -100,6 +100,7 @@ void sample(Job& job, const CommonOptions& common, const SampleOptions& options)
   const Index batches = batch_count(options, count, model.dimension(), team.size);
   Index model_calls = 0;
   int steps = 0;
+  bool fell_back = false;
   for (Index batch = 0, first = 0; batch < batches; ++batch) {
     const Index size = (count - first) / (batches - batch);
     const Index mine = first + team.first(size);
@@ -128,10 +129,13 @@ void sample(Job& job, const CommonOptions& common, const SampleOptions& options)
     chardiff::share_rows<float>(all, team);
     if (output) output->write(all);
     model_calls = std::max(model_calls, result.model_calls);
+    fell_back = fell_back || result.fell_back;
     first += size;
   }
   if (output) output->commit();
   if (loaded.conditions.pilot_calls > 0) job.report("pilot_calls", loaded.conditions.pilot_calls);
+  if (team.total(fell_back) > 0)
+    job.report("fell_back", "the model behaves unlike the calibrated one, so the plain sampler ran");
   job.report("out", options.out)
       .report("count", count)
       .report("solver", sampler ? name_of(sampler->solver) : chardiff::Adaptive::name);

@@ -19,7 +19,8 @@ static int draw(const chardiff_calibration* calibration, size_t count, size_t di
   int status;
   while ((status = chardiff_prepare(run, x, &level)) == 1) {
     network(count * dimension, level);
-    if ((status = chardiff_advance(run, x, output)) != 0) break;
+    status = chardiff_advance(run, x, output);
+    if (status != 0) break;
   }
   chardiff_end(run);
   return status; /* If it is 0, x holds the samples. */

@@ -67,7 +67,8 @@ int main() {
   };
   const Model<float> model(predict, {.shape = {3}, .predicts = Prediction::noise, .id = "signs, version 1"});
   const Sampler sampler{Ddim{}, make_grid(model.schedule(), {.steps = 4})};
-  const Calibration<float> calibration = calibrate(model, sampler, {.count = 4096, .replace = false});
+  const Calibration<float> calibration =
+      calibrate(model, sampler, sketch_model(model, {.count = 4096}), {.count = 4096});
   const Batch<float> noise = Noise{}.batch<float>(256, 3);
   const Batch<float> ours = sample(model, calibration, {.start = noise}).samples;
 

@@ -1,4 +1,4 @@
-// What each stage adds to the fitted solver at five calls, with no judge between them.
+// What each stage adds at five calls, with no check after them.
 
 #include <cstdio>
 #include <functional>
@@ -20,7 +20,7 @@ using Measure =
 
 class Table {
  public:
-  /// Adds a column. With no sketch, one is made of the model's long runs.
+  /// Adds a column. With no sketch, it is of the fitted solver.
   void add(const std::string& title, const Model<float>& model, const Sketch<float>* sketch,
            const Measure& measure) {
     titles_.push_back(title);
@@ -29,35 +29,28 @@ class Table {
         return sample(model, run, {.count = count, .seed = seed}).samples;
       });
     };
-    const Sketch<float> target = sketch != nullptr ? *sketch : sketch_model(model);
-    const RunOutline outline(5);
-    const CalibrateOptions options;
-    detail::References<float> references(model, outline, &target, options);
-    references.gather();
     row("The default sampler", default_sampler(model.options(), 5));
+    if (sketch == nullptr) {
+      row("Fitted, not refined", calibrate(model, 5, {.validate = false, .refine = false}));
+      return row("Calibrated", calibrate(model, 5));
+    }
     cell("The clusters alone, with no model call") = measure([&](Index count, std::uint64_t seed) {
       Batch<float> x = Noise{seed}.batch<float>(count, model.dimension());
-      target.clusters.draw(x, {});
+      sketch->clusters.draw(x, {});
       return x;
     });
-    auto candidates = detail::Proposer<float>(references, outline).propose();
-    candidates.pop_back();  // The fitted solver alone, which is the one before less its maps.
-    for (auto candidate = candidates.rbegin(); candidate != candidates.rend(); ++candidate) {
-      const std::string name = !candidate->calibration.clusters     ? "Fitted"
-                               : candidate->solver.ends_with("sde") ? "Clusters, fresh noise"
-                                                                    : "Clusters, UniPC";
-      Calibration<float> part = candidate->calibration;
+    for (const bool start : {false, true}) {
+      const Calibration<float> whole = calibrate(model, 5, *sketch, {.validate = false, .start = start});
+      const std::string name = whole.clusters ? "From the clusters" : "Fitted, with no start";
+      Calibration<float> part = whole;
       part.corrections.assign(5, {});
       row(name, part);
-      part = candidate->calibration;
+      part = whole;
       part.corrections.back().texture.clear();
       row(name + ", maps", part);
-      for (const auto& sweep : candidate->calibration.corrections.back().texture) {
-        part.corrections.back().texture.push_back(sweep);
-        row(text(name, ", maps, texture x ", part.corrections.back().texture.size()), part);
-      }
+      if (!whole.corrections.back().texture.empty()) row(name + ", maps, texture", whole);
     }
-    row("What the judge keeps", sketch != nullptr ? calibrate(model, 5, *sketch) : calibrate(model, 5));
+    row("Calibrated", calibrate(model, 5, *sketch));
   }
 
   void print() {

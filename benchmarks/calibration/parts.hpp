@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <string>
 
-/// Whether no setting came out worse than the better plain sampler.
+/// Whether no setting came out worse than the plain sampler.
 bool sweep(std::size_t settings);
 
 void sweep_guide();

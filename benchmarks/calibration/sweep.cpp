@@ -29,8 +29,8 @@ bool sweep(std::size_t settings) {
       std::fflush(stdout);
     }
     groups[setting.sketched > 0             ? "The data"
-           : outcome.report.after.error > 0 ? "Long runs, pair by pair"
-                                            : "A sketch of long runs"]
+           : outcome.report.after.error > 0 ? "Long runs"
+                                            : "Nothing: the sampler was named"]
         .push_back(outcome);
   }
   std::println(

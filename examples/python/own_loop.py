@@ -12,7 +12,7 @@ def predict(x: NDArray[np.float32], level: chardiff.Level) -> NDArray[np.float32
 
 
 model = chardiff.Model(predict, shape=(8,), predicts="x0")
-calibration = chardiff.calibrate(model, steps=3, count=4096)  # No data: a long run of the model stands in.
+calibration = chardiff.calibrate(model, steps=3)  # No data: it learns from long runs of the model.
 noise = np.random.default_rng(0).standard_normal((1000, 8), dtype=np.float32)
 samples = chardiff.sample(model, start=noise, calibration=calibration)
 

@@ -29,13 +29,13 @@ def predict(x: Any, level: chardiff.Level, observations: Any) -> Any:
 seen, unseen = np.random.default_rng(0).uniform(-1, 1, (2, 256, 7))
 policy = chardiff.Model(predict, SHAPE, predicts="flow", schedule=chardiff.Schedule.flow())
 calibration = chardiff.calibrate(policy, steps=3, conditions=seen)
-actions = chardiff.sample(policy, conditions=unseen, calibration=calibration)
+actions = chardiff.sample(policy, conditions=unseen, calibration=calibration, seed=0)
 
-exact = chardiff.sample(policy, conditions=unseen, solver="adaptive", tolerance=1e-5)
+exact = chardiff.sample(policy, conditions=unseen, solver="adaptive", tolerance=1e-5, seed=0)
 runs = {"fitted, 3 calls": actions}
 for steps in (3, 10):
     runs[f"Euler, {steps} calls"] = chardiff.sample(
-        policy, conditions=unseen, steps=steps, solver="euler", grid="trailing"
+        policy, conditions=unseen, steps=steps, solver="euler", grid="trailing", seed=0
     )
 errors = {name: float(np.median((x - exact).std((1, 2)))) for name, x in runs.items()}
 print(*(f"{name}: {error:.4f} from the exact actions" for name, error in errors.items()), sep="\n")

@@ -21,6 +21,7 @@ class GuidedStepper {
   [[nodiscard]] const Plan& plan() const { return stepper_.plan(); }
   [[nodiscard]] bool done() const { return stepper_.done(); }
   [[nodiscard]] int step_index() const { return stepper_.step_index(); }
+  [[nodiscard]] Index strays() const { return stepper_.strays(); }
   /// The latest step, from the level of its first model call.
   [[nodiscard]] const Move& move() const { return move_; }
 

@@ -15,10 +15,13 @@ CHARDIFF_PRECOMPILED template Result<float> sample(const Model<float>&, const Ca
                                                    SampleOptions<float>);
 CHARDIFF_PRECOMPILED template std::unique_ptr<Guide<float>> Gradient::operator()(const Setting<float>&) const;
 CHARDIFF_PRECOMPILED template Sketch<float> make_sketch(const Source<float>&, const SketchOptions<float>&);
-CHARDIFF_PRECOMPILED template Calibration<float> calibrate(const Model<float>&, const RunOutline&,
+CHARDIFF_PRECOMPILED template Calibration<float> calibrate(const Model<float>&, RunOutline,
                                                            const Sketch<float>&, const CalibrateOptions&);
-CHARDIFF_PRECOMPILED template Calibration<float> calibrate(const Model<float>&, const RunOutline&,
-                                                           const CalibrateOptions&);
+CHARDIFF_PRECOMPILED template std::vector<Calibration<float>> calibrate_each(const Model<float>&,
+                                                                             std::vector<RunOutline>,
+                                                                             const CalibrateOptions&);
+CHARDIFF_PRECOMPILED template Sketch<float> sketch_model(const Model<float>&, const CalibrateOptions&,
+                                                         Index*);
 CHARDIFF_PRECOMPILED template Model<float> posterior(const Model<float>&, const Observation<float>&,
                                                      const PosteriorOptions&);
 

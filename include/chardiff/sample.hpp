@@ -14,6 +14,7 @@ struct Progress {
   Move move;
   ConstView<Scalar> x;      ///< At `move.to`.
   ConstView<Scalar> clean;  ///< The model's latest estimate of x0.
+  Index strays = 0;         ///< See `Stepper::strays`.
 };
 
 template <class Scalar>
@@ -40,16 +41,22 @@ struct Result {
   Batch<Scalar> samples;  ///< If cancelled, the state at the level that was reached.
   Index model_calls = 0;  ///< For each sample, a guide's and Jacobian products included.
   bool cancelled = false;
+  /// Whether the model behaved so unlike the calibrated one that the plain sampler ran instead.
+  bool fell_back = false;
 };
 
 /// The sampler as this model can run it: on whole timesteps if the model takes no others. Fails if the
 /// grid is on another schedule.
+inline Sampler fit_to(const ModelOptions& model, Sampler sampler) {
+  require(model.schedule.matches(sampler.grid.schedule),
+          "the grid is on another schedule than the model; make it on the model's own schedule");
+  if (model.integer_time) sampler.grid = sampler.grid.snapped();
+  return sampler;
+}
+
 template <class Scalar>
 Sampler fit_to(const Model<Scalar>& model, Sampler sampler) {
-  require(model.schedule().matches(sampler.grid.schedule),
-          "the grid is on another schedule than the model; make it on the model's own schedule");
-  if (model.options().integer_time) sampler.grid = sampler.grid.snapped();
-  return sampler;
+  return fit_to(model.options(), std::move(sampler));
 }
 
 namespace detail {
@@ -96,7 +103,7 @@ Result<Scalar> walk(const Model<Scalar>& model, const Sampler& sampler, Batch<Sc
     within([&] { model.denoise(x, {level, options.first, &evaluations}, estimate); }, "step ",
            stepper.step_index());
     cancelled = stepper.advance(x, estimate) && options.observer &&
-                !options.observer({stepper.move(), x, estimate.clean}) && !stepper.done();
+                !options.observer({stepper.move(), x, estimate.clean, stepper.strays()}) && !stepper.done();
   }
   const Index calls = divide_up(evaluations, std::max<Index>(1, x.rows()));
   return {std::move(x), calls, cancelled};

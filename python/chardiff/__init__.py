@@ -14,7 +14,7 @@ except ImportError as error:
         "chardiff needs FFTW, OpenMP and libpng. On Debian: apt-get install libfftw3-dev libgomp1 libpng-dev"
     ) from error
 
-from ._calibration import Calibration, calibrate
+from ._calibration import Calibration, calibrate, sketch_model
 from ._core import (
     Error,
     Gradient,
@@ -88,6 +88,7 @@ __all__ = [
     "sample",
     "set_thread_count",
     "sketch",
+    "sketch_model",
     "sliced_wasserstein",
     "thread_count",
     "two_sample_test",

@@ -7,16 +7,13 @@ import operator
 import os
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _core
 from ._core import Error
-
-if TYPE_CHECKING:
-    from ._core import _Engine
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Precision: TypeAlias = np.dtype[np.floating[Any]]
@@ -34,9 +31,9 @@ def precision(dtype: DTypeLike) -> Precision:
     raise Error(f"dtype must be float32 or float64, got {np.dtype(dtype)}")
 
 
-def engine(dtype: Precision) -> _Engine:
-    """The half of the extension that computes in this precision."""
-    return _core.float32 if dtype == FLOAT32 else _core.float64
+def engine(dtype: Precision) -> type[_core.float32]:
+    """The half of the extension that computes in this precision. Both have the same names."""
+    return _core.float32 if dtype == FLOAT32 else cast(type[_core.float32], _core.float64)
 
 
 def whole(value: int, name: str, least: int = 0, bits: int = 62) -> int:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import copyreg
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
 from . import _arrays, _core
 from ._arrays import FilePath, Precision, Shape
-from ._core import Grid, Solver, Validation
+from ._core import CalibrateOptions, Grid, RunOutline, Solver, Validation
 from ._model import Model, require_model
 from ._progress import Reporter, reporting
 from ._sampler import as_grid, as_solver, make_sampler, step_count
@@ -19,7 +20,9 @@ from ._state import StateView
 from ._stored import Stored
 
 if TYPE_CHECKING:
-    from ._core import _Calibration
+    from ._core import float32
+
+    _Calibration: TypeAlias = float32.Calibration
 
 
 class Calibration(Stored["_Calibration"]):
@@ -60,6 +63,10 @@ class Calibration(Stored["_Calibration"]):
     def has_clusters(self) -> bool:
         """Whether runs start part-way, from the sketch's clusters. Only if `calibrate` chose the grid."""
         return self._native.has_clusters
+
+    def resized(self, shape: Sequence[int]) -> Calibration:
+        """For your own loop on samples with other sides, if it was fitted with `any_size`."""
+        return Calibration(self._native.resized(_arrays.as_shape(shape)), next(iter(self._versions)))
 
     def start(self, noise: ArrayLike) -> None:
         """In your own loop: turns unit normal noise into the first state, in place."""
@@ -117,107 +124,116 @@ def calibrate(
     validate: bool = True,
     start: bool = True,
     refine: bool = True,
-    replace: bool = True,
+    any_size: bool = False,
     cache: FilePath | None = None,
     conditions: Any = None,
     chart: bool = False,
     progress: Reporter | bool | None = None,
 ) -> Calibration:
-    """Makes several candidates of this many steps, judges them on fresh noise, and keeps the best.
+    """Fits a solver to the model's own long runs or, with a sketch, maps that move samples to the data.
 
-    The aim is the data that `sketch` describes, or else the model's own long runs. The result is no worse
-    than the default sampler, nor than one that is named. `print(calibration.validation)` shows them all.
-    If this fails part-way, the model keeps its long runs for the next try.
+    A solver or a grid that is named is kept. If the result is no better than the plain sampler on fresh noise,
+    that is returned. `print(calibration.validation)` shows both. If this fails part-way, the model keeps its
+    long runs for the next try.
 
     Args:
-        sketch: Of the data.
-        count: The number of long runs: by default 256, and down to 32 for large samples. Where maps are
-            fitted, the size of their batch instead: by default 4,096, and from 256 to 65,536 by size.
+        sketch: Of the data, or from `sketch_model`.
+        count: The number of long runs: by default 256, and down to 32 for large samples. With a sketch, the
+            batch that maps are fitted to instead: by default 4,096, and from 256 to 65,536 by size.
         batch: The most samples that the model is given at once.
-        validate: Whether candidates are judged. If not, only the likeliest is made.
-        start: Whether the fitted solver may change the noise before its first model call. Turn it off for a
-            loop that cannot call `Calibration.start`.
+        validate: Whether the result is checked against the plain sampler, and the data against the model.
+        start: Whether the run may change the noise before its first model call. Turn it off for a loop that
+            cannot call `Calibration.start`.
         refine: Whether the ChF gradient refines the fitted solver after its regression.
-        replace: Whether another solver may replace the named one, if that does worse even with maps. Turn it
-            off for a loop that runs a solver of your own.
+        any_size: Whether the fitted solver must serve other heights and widths.
         cache: A folder that keeps the long runs, for a later process or another number of steps.
-        conditions: As in `sample`, and as varied as those that you will use. Some are held out to judge the
+        conditions: As in `sample`, and as varied as those that you will use. Some are held out to check the
             result, which then serves any others.
-        chart: With a sketch, whether the default sampler is also judged at two and four times the steps, for
-            the report. Without one, that is done anyway.
+        chart: With a sketch, whether the plain sampler is also run at two and four times the steps, for the
+            report. Without one, that is done anyway.
         progress: By default a bar is shown on a terminal and in a notebook. False shows none, and a callable
-            is told each stage and the share of it that is done.
+            is told each stage and the share of the whole that is done.
     """
     require_model(model)
     model, _ = model._given(conditions)
     if model._observed:  # Only fresh noise keeps a run on a posterior.
         sampler = make_sampler(model, steps, solver, grid)
-        solver, grid, replace = sampler.solver, sampler.grid, False
+        solver, grid = sampler.solver, sampler.grid
     steps = step_count(steps, grid)
     outline = RunOutline(
         steps,
         None if solver is None else as_solver(solver),
         None if grid is None else as_grid(model, steps, grid),
     )
-    with reporting(progress) as reporter:
-        return calibrate_each(
-            model,
-            [outline],
-            sketch,
-            count=count,
-            batch=batch,
-            seed=seed,
-            validate=validate,
-            start=start,
-            refine=refine,
-            replace=replace,
-            chart=chart,
-            cache=cache,
-            progress=reporter,
-        )[0]
+    options = make_options(count, batch, seed, validate, start, refine, chart, any_size)
+    return calibrate_each(model, [outline], sketch, options, cache, progress)[0]
 
 
-class RunOutline(NamedTuple):
-    steps: int
-    solver: Solver | None = None
-    grid: Grid | None = None
-    part_way: bool = False  # Whether the run starts from data, noised to the grid's first level.
-
-
-def calibrate_each(
+def sketch_model(
     model: Model,
-    outlines: list[RunOutline],
-    sketch: Sketch | None,
     *,
+    count: int | None = None,
+    batch: int | None = None,
+    seed: int = 0,
+    conditions: Any = None,
+    progress: Reporter | bool | None = None,
+) -> Sketch:
+    """A sketch of the model's own long runs, for maps where there is no data. The arguments are `calibrate`'s.
+
+    It draws twice `count` samples, of 32 model calls each.
+    """
+    require_model(model)
+    model, _ = model._given(conditions)
+    with reporting(progress) as reporter:
+        native = _arrays.engine(model.dtype).sketch_model(model._build(), make_options(count, batch, seed), reporter)
+    return Sketch(native, model.dtype)
+
+
+def make_options(
     count: int | None,
     batch: int | None,
     seed: int,
-    validate: bool,
-    start: bool,
-    cache: FilePath | None,
-    progress: Reporter | None,
+    validate: bool = True,
+    start: bool = True,
     refine: bool = True,
-    replace: bool = True,
     chart: bool = False,
-) -> list[Calibration]:
-    """The same for several outlines, from one set of long runs."""
-    if sketch is not None and not isinstance(sketch, Sketch):
-        raise TypeError(
-            f"expected a Sketch, got {type(sketch).__name__}: make one with chardiff.sketch(data), "
-            "and give the steps as steps=N"
-        )
-    natives = _arrays.engine(model.dtype).calibrate(
-        model._build() if cache is None else model._build().with_cache(cache),
-        None if sketch is None else sketch._as(model.dtype),
-        list(outlines),
+    any_size: bool = False,
+) -> CalibrateOptions:
+    return CalibrateOptions(
         0 if count is None else _arrays.whole(count, "count", 1),
         0 if batch is None else _arrays.whole(batch, "batch", 1),
         _arrays.whole_seed(seed),
         bool(validate),
         bool(start),
         bool(refine),
-        bool(replace),
         bool(chart),
-        progress,
+        bool(any_size),
     )
+
+
+def calibrate_each(
+    model: Model,
+    outlines: list[RunOutline],
+    sketch: Sketch | None,
+    options: CalibrateOptions,
+    cache: FilePath | None,
+    progress: Reporter | bool | None,
+) -> list[Calibration]:
+    """As `calibrate`, for several outlines. Without a sketch they share their long runs."""
+    if sketch is not None and not isinstance(sketch, Sketch):
+        raise TypeError(
+            f"expected a Sketch, got {type(sketch).__name__}: make one with chardiff.sketch(data), "
+            "and give the steps as steps=N"
+        )
+    cost = _core.calibration_cost(model._options, outlines, sketch is not None, options)
+    with reporting(progress, cost) as reporter:
+        natives = _arrays.engine(model.dtype).calibrate(
+            model._build() if cache is None else model._build().with_cache(cache),
+            None if sketch is None else sketch._as(model.dtype),
+            outlines,
+            options,
+            reporter,
+        )
+    for reason in {native.validation.unfitted for native in natives} - {""}:
+        warnings.warn(f"nothing was calibrated: {reason}", stacklevel=3)
     return [Calibration(native, model.dtype) for native in natives]

@@ -18,7 +18,10 @@ from ._core import Error, Level, ModelOptions, Query, Schedule
 if TYPE_CHECKING:
     import torch
 
-    from ._core import _Memory, _Model
+    from ._core import float32
+
+    _Memory: TypeAlias = float32.Memory
+    _Model: TypeAlias = float32.Model
 
 Prediction: TypeAlias = Literal["noise", "score", "x0", "clean", "v", "flow", "edm"]
 
@@ -122,7 +125,7 @@ class Model:
 
     def _derive(self, change: Callable[[_Model], _Model], memory: _Memory | None = None) -> Model:
         make = self._make
-        return copy.copy(self)._define(lambda given: change(make(given)), self.dtype, memory)
+        return copy.copy(self)._define(lambda given: change(make(given)), self.dtype, memory or self._memory)
 
     def _given(self, conditions: Any, count: int | None = None, first: int = 0) -> tuple[Model, int | None]:
         """The model under these conditions, if there are any, and the number of samples that they are for."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,10 @@ from ._core import Error
 from ._model import Model, require_model
 
 if TYPE_CHECKING:
-    from ._core import _Engine, _Operator
+    from ._core import float32
+
+    _Engine: TypeAlias = type[float32]
+    _Operator: TypeAlias = float32.Operator
 
 
 class Operator:

@@ -9,8 +9,8 @@ Reporter: TypeAlias = Callable[[str, float], object]
 
 
 @contextmanager
-def reporting(progress: Reporter | bool | None) -> Iterator[Reporter | None]:
-    """By default a bar, if a terminal or a notebook will show it, and once the job has taken a second."""
+def reporting(progress: Reporter | bool | None, cost: int = 0) -> Iterator[Reporter | None]:
+    """By default a bar, if a terminal or a notebook will show it. One with a cost shows that at once."""
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     if callable(progress) or not (watched if progress is None else progress):
         yield progress if callable(progress) else None
@@ -18,11 +18,14 @@ def reporting(progress: Reporter | bool | None) -> Iterator[Reporter | None]:
     from tqdm import tqdm
 
     form = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
-    with tqdm(total=100, bar_format=form, leave=False, miniters=0, delay=0 if progress else 1) as bar:
+    if cost:
+        form += f"<{{remaining}}, of about {cost:,} model evaluations"
+    delay = 0 if progress or cost else 1
+    with tqdm(desc="starting", total=100, bar_format=form, leave=False, miniters=0, smoothing=0, delay=delay) as bar:
 
         def report(stage: str, share: float) -> None:
             bar.desc, bar.n = stage, 100 * min(share, 1)
-            bar.last_print_n = min(bar.last_print_n, bar.n)  # Each stage starts again from 0.
+            bar.last_print_n = min(bar.last_print_n, bar.n)  # A sketch's stages each start from 0.
             bar.update(0)
 
         yield report

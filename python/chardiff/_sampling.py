@@ -1,6 +1,7 @@
 """The library's sampling loop."""
 
 from collections.abc import Callable
+from secrets import randbits
 from typing import Any, Literal, NamedTuple
 
 from numpy.typing import ArrayLike
@@ -38,7 +39,7 @@ def sample(
     grid: Grid | str | None = None,
     calibration: Calibration | None = None,
     guide: Gradient | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     first: int = 0,
     start: ArrayLike | None = None,
     data: ArrayLike | None = None,
@@ -53,6 +54,7 @@ def sample(
 
     Args:
         count: May be left out if `start`, `data` or `conditions` is given.
+        seed: Without one, each call draws fresh noise. If `start` is given, the default is 0.
         first: The index of the first sample. Runs over consecutive ranges give the samples of one large run.
         start: Unit normal noise to start from, in place of the seed's.
         data: Clean data to start from, which is noised to the grid's first level. See `Grid.tail`.
@@ -92,6 +94,8 @@ def sample(
     first, start, data = _arrays.whole(first, "first"), given(start, "start"), given(data, "data")
     count = None if count is None else _arrays.whole(count, "count", 1)
     held = next((len(rows) for rows in (start, data) if rows is not None), None)
+    if seed is None:
+        seed = randbits(64) if start is None else 0
     model, count = model._given(conditions, count or held, first)
     samples, _ = _arrays.engine(model.dtype).run(
         model._build(),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -14,7 +14,9 @@ from ._progress import Reporter, reporting
 from ._stored import Stored
 
 if TYPE_CHECKING:
-    from ._core import _Sketch
+    from ._core import float32
+
+    _Sketch: TypeAlias = float32.Sketch
 
 
 class Sketch(Stored["_Sketch"]):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, NoReturn
+from typing import TYPE_CHECKING, Literal, NoReturn, TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -15,7 +15,9 @@ from ._sampler import as_solver, is_brownian, require_guide
 from ._state import StateView
 
 if TYPE_CHECKING:
-    from ._core import _Stepper
+    from ._core import float32
+
+    _Stepper: TypeAlias = float32.Stepper
 
 
 class Stepper:

@@ -73,19 +73,22 @@ ConstView<Scalar> view(const std::optional<Array<const Scalar>>& array) {
   return array ? view(*array) : ConstView<Scalar>();
 }
 
+template <class Scalar>
+using Numpy = nb::ndarray<nb::numpy, Scalar, nb::ndim<2>>;
+
 /// A NumPy matrix that takes over the memory of a batch, or of a vector as its one column.
 template <class Matrix>
-nb::object to_numpy(Matrix matrix) {
+Numpy<typename Matrix::Scalar> to_numpy(Matrix matrix) {
   auto held = std::make_unique<Matrix>(std::move(matrix));
   const nb::capsule owner(held.get(), [](void* kept) noexcept { delete static_cast<Matrix*>(kept); });
   Matrix& owned = *held.release();
-  return nb::cast(nb::ndarray<nb::numpy, typename Matrix::Scalar, nb::ndim<2>>(
-      owned.data(), {static_cast<std::size_t>(owned.rows()), static_cast<std::size_t>(owned.cols())}, owner));
+  return {
+      owned.data(), {static_cast<std::size_t>(owned.rows()), static_cast<std::size_t>(owned.cols())}, owner};
 }
 
 /// A copy, so that it stays valid for as long as Python keeps it.
 template <class Scalar>
-nb::object copy_to_numpy(ConstView<Scalar> x) {
+Numpy<Scalar> copy_to_numpy(ConstView<Scalar> x) {
   return to_numpy(Batch<Scalar>(x));
 }
 

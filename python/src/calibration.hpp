@@ -44,22 +44,17 @@ void bind_sketch(nb::module_& module) {
       any, any, any, or_none);
 }
 
-/// The steps, the solver, the grid, and whether the run starts part-way.
-using Asked = std::tuple<int, std::optional<Solver>, std::optional<Grid>, bool>;
-
 template <class Scalar>
 std::vector<Calibration<Scalar>> fit(const Model<Scalar>& model, const Sketch<Scalar>* sketch,
-                                     const std::vector<Asked>& asked, Index count, Index batch,
-                                     std::uint64_t seed, bool validate, bool start, bool refine, bool replace,
-                                     bool chart, const nb::object& progress) {
-  std::vector<RunOutline> outlines;
-  for (const Asked& each : asked) {
-    RunOutline& outline = outlines.emplace_back(0);
-    std::tie(outline.steps, outline.solver, outline.grid, outline.part_way) = each;
-  }
-  const CalibrateOptions options{count, batch, seed,   validate, reporter(progress),
-                                 {},    start, refine, replace,  chart};
-  return released([&] { return detail::run_calibrations(model, std::move(outlines), sketch, options); });
+                                     const std::vector<RunOutline>& outlines, CalibrateOptions options,
+                                     const nb::object& progress) {
+  options.reporter = reporter(progress);
+  return released([&] {
+    if (sketch == nullptr) return calibrate_each(model, outlines, options);
+    std::vector<Calibration<Scalar>> all;
+    for (const RunOutline& outline : outlines) all.push_back(calibrate(model, outline, *sketch, options));
+    return all;
+  });
 }
 
 template <class Scalar>
@@ -79,7 +74,10 @@ void bind_calibration(nb::module_& module) {
                      const detail::FittedTable* table = self.sampler.solver.table();
                      return self.clusters || (table != nullptr && table->has_start());
                    })
-      .def_ro("replaced", &Self::replaced)
+      .def("resizes_to",
+           [](const Self& self, const std::vector<Index>& shape) { return self.resizes_to(as_shape(shape)); })
+      .def("resized",
+           [](const Self& self, const std::vector<Index>& shape) { return self.resized(as_shape(shape)); })
       .def_prop_ro("has_maps", &Self::has_maps)
       .def_rw("notes", &Self::notes)
       .def("require_options",
@@ -118,7 +116,14 @@ void bind_calibration(nb::module_& module) {
     const detail::FittedTable& table = *solver.table();
     return Self{{{table.bands->layout().volume.dimension()}}, {solver, {Schedule::ve(), table.levels}}};
   });
-  module.def("calibrate", &fit<Scalar>, any, or_none, any, any, any, any, any, any, any, any, any, or_none);
+  module.def("calibrate", &fit<Scalar>, any, or_none, any, any, or_none);
+  module.def(
+      "sketch_model",
+      [](const Model<Scalar>& model, CalibrateOptions options, const nb::object& progress) {
+        options.reporter = reporter(progress);
+        return released([&] { return sketch_model(model, options); });
+      },
+      any, any, or_none);
 }
 
 }  // namespace chardiff::python

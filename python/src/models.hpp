@@ -33,8 +33,9 @@ template <class Scalar>
 Model<Scalar> with_condition(const Model<Scalar>& model, std::string condition) {
   ModelOptions options = model.options();
   options.condition = std::move(condition);
-  return Model<Scalar>::wrap(options, [model](ConstView<Scalar> x, const Query& query,
-                                              Estimate<Scalar>& out) { model.denoise(x, query, out); });
+  return model.wrapped(options, [model](ConstView<Scalar> x, const Query& query, Estimate<Scalar>& out) {
+    model.denoise(x, query, out);
+  });
 }
 
 /// Python builds a model anew for each run, and holds this between them.

@@ -12,7 +12,7 @@ namespace chardiff::python {
 /// `solver` may be the adaptive one's tolerance. Returns the samples, and the drift at each step if it was
 /// measured.
 template <class Scalar>
-std::pair<nb::object, std::vector<std::pair<Level, double>>> run(
+std::pair<Numpy<Scalar>, std::vector<std::pair<Level, double>>> run(
     const Model<Scalar>& model, const std::variant<Sampler, double>& solver,
     const Calibration<Scalar>* calibration, const Gradient* gradient, Index count, std::uint64_t seed,
     Index first, const std::optional<Array<const Scalar>>& start,
@@ -43,6 +43,10 @@ std::pair<nb::object, std::vector<std::pair<Level, double>>> run(
     return calibration != nullptr && !measure_drift ? sample(model, *calibration, options)
                                                     : sample(model, std::get<Sampler>(solver), options);
   });
+  if (result.fell_back &&
+      PyErr_WarnEx(PyExc_UserWarning,
+                   "this model behaves unlike the calibrated one, so the plain sampler ran instead", 2) != 0)
+    throw nb::python_error();
   std::vector<std::pair<Level, double>> pairs;
   pairs.reserve(drifts.size());
   for (const Drift& drift : drifts) pairs.emplace_back(drift.level, drift.times_chance);

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <functional>
+#include <ranges>
+
 #include "bridge.hpp"
 #include "chardiff/band/gates.hpp"
-#include "chardiff/calibrate/options.hpp"
+#include "chardiff/solver/solver.hpp"
 
 namespace chardiff::python {
 
@@ -27,26 +30,31 @@ inline nb::dict table_arrays(const Solver& solver) {
   add("width", std::array{detail::GateKernel<float>::width});
   arrays["channel_axes"] = to_numpy(layout.channel_axes);
   arrays["coarse_axes"] = to_numpy(layout.coarse_axes);
-  Batch<double> weights =
-      Batch<double>::Zero(std::ssize(table.rows), layout.bands() * detail::FittedRow::terms);
-  Batch<double> gates = Batch<double>::Zero(weights.rows(), 3 + detail::Gates::features);
-  for (Index i = 0; i < weights.rows(); ++i) {
-    const auto& [banded, gated] = table.rows[i];
-    std::copy(banded.begin(), banded.end(), &weights(i, 0));
-    std::ranges::copy(std::array{gated.low, gated.high, gated.knee}, &gates(i, 0));
-    std::copy(gated.weights.begin(), gated.weights.end(), &gates(i, 3));
+  add("signals",
+      table.terms | std::views::transform([](detail::Term term) { return static_cast<int>(term.signal); }));
+  add("ages", table.terms | std::views::transform(&detail::Term::age));
+  const auto add_rows = [&](const char* name, Index width, const auto& values_of) {
+    Batch<double> rows = Batch<double>::Zero(std::ssize(table.rows), width);
+    for (Index i = 0; i < rows.rows(); ++i)
+      std::ranges::copy(std::invoke(values_of, table.rows[i]), &rows(i, 0));
+    arrays[name] = to_numpy(std::move(rows));
+  };
+  using detail::FittedRow;
+  add_rows("weights", layout.bands() * std::ssize(table.terms), &FittedRow::weights);
+  add_rows("gates", detail::Gates::features, [](const FittedRow& row) { return row.gates.weights; });
+  add_rows("ranges", 3,
+           [](const FittedRow& row) { return std::array{row.gates.low, row.gates.high, row.gates.knee}; });
+  if (table.watched()) {
+    add_rows("tied", layout.bands() * std::ssize(table.terms), &FittedRow::tied);
+    add_rows("least", detail::Signs{}.size(), &FittedRow::least);
+    add_rows("most", detail::Signs{}.size(), &FittedRow::most);
   }
-  arrays["weights"] = to_numpy(std::move(weights));
-  arrays["gates"] = to_numpy(std::move(gates));
   return arrays;
 }
 
 inline void bind_table(nb::module_& module) {
   module.def("table_arrays", &table_arrays);
   module.def("cosine_matrix", [](Index side) { return to_numpy(detail::cosine_matrix<float>(side)); });
-  module.def("long_run_count", [](Index dimension, Index count) {
-    return CalibrateOptions{.count = count}.long_runs_for(dimension, 1, false);
-  });
 }
 
 }  // namespace chardiff::python

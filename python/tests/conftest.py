@@ -10,6 +10,12 @@ import chardiff
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.fixture(autouse=True)
+def _seeded(monkeypatch):
+    """A run with no seed draws fresh noise, but a test must not."""
+    monkeypatch.setattr("chardiff._sampling.randbits", lambda bits: 0)
+
+
 @pytest.fixture(scope="session")
 def root():
     return ROOT

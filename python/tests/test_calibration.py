@@ -14,7 +14,7 @@ def test_calibration_improves_the_distribution_on_fresh_noise(plane, plane_sketc
     run = {"steps": 5, "solver": "ddim", "grid": "quadratic"}
     calibration = chardiff.calibrate(
         model,
-        plane_sketch if with_sketch else None,
+        plane_sketch if with_sketch else chardiff.sketch_model(model, count=4096),
         **run,
         count=4096,
         progress=lambda stage, _: stages.add(stage),
@@ -27,11 +27,11 @@ def test_calibration_improves_the_distribution_on_fresh_noise(plane, plane_sketc
     assert chardiff.sliced_wasserstein(calibrated, data) < 0.35 * chardiff.sliced_wasserstein(plain, data)
     assert plane.log_density(calibrated).mean() > plane.log_density(data).mean() - 0.5
     assert calibration.validation.after.chf_distance < calibration.validation.before.chf_distance
-    assert {"long runs", "maps", "judging"} <= stages
+    assert {"long runs", "maps", "checking"} <= stages
     assert [each.name for each in calibration.validation.candidates if each.outcome.startswith("kept")] == [
-        "ddim, as named, maps"
+        "ddim, maps"
     ]
-    assert "unipc-2, the default" in str(calibration.validation)
+    assert "ddim, as named" in str(calibration.validation)
 
 
 def test_a_calibration_serves_either_precision_and_any_batch(plane, plane_calibration):
@@ -48,7 +48,7 @@ def test_a_calibration_serves_either_precision_and_any_batch(plane, plane_calibr
         ({"grid": "karras"}, "another grid"),
         ({"guide": chardiff.Gradient()}, "cannot be combined"),
         ({"data": np.zeros((4, 2))}, "cannot start from data"),
-        ({"model": chardiff.Model(lambda x, level: x, 2)}, "another model"),
+        ({"model": chardiff.Model(lambda x, level: x, 2, id="mine")}, "another model"),
     ],
 )
 def test_a_mismatch_is_refused(plane, plane_calibration, options, message):
@@ -70,11 +70,8 @@ def test_pixels_on_another_scale_are_refused(convert):
 
 
 def test_a_model_keeps_its_long_runs_after_an_interrupt_and_is_known_by_its_answers():
-    rows = []
-
     def normal(variance):
         def predict(x, level):
-            rows.append(len(x))
             return x * level.alpha * variance / (level.alpha**2 * variance + level.sigma**2)
 
         return chardiff.Model(predict, (2, 3), predicts="x0")
@@ -87,13 +84,16 @@ def test_a_model_keeps_its_long_runs_after_an_interrupt_and_is_known_by_its_answ
     whole = chardiff.calibrate(model, steps=3, count=32)
     with pytest.raises(KeyboardInterrupt):
         chardiff.calibrate(model, steps=3, count=32, progress=interrupt)
-    assert chardiff.calibrate(model, steps=3, count=32).model_evaluations == whole.model_evaluations - 32 * 23
-    rows.clear()
-    chardiff.sample(model, 1, calibration=whole)
-    assert sum(rows) == 3
+    assert chardiff.calibrate(model, steps=3, count=32).model_evaluations == whole.model_evaluations - 31 * 24
     chardiff.sample(normal(0.25), 1, calibration=whole)
     with pytest.raises(chardiff.Error, match="for another model"):
         chardiff.sample(normal(0.5), 1, calibration=whole)
+
+
+def test_a_named_sampler_with_no_sketch_is_kept_and_that_is_said(plane):
+    with pytest.warns(UserWarning, match="nothing was calibrated.*sketch_model"):
+        calibration = chardiff.calibrate(plane.model(), steps=5, solver="ddim", grid="quadratic")
+    assert (calibration.solver.name, calibration.model_evaluations) == ("ddim", 0)
 
 
 def test_an_exception_from_progress_stops_the_job(plane):

@@ -91,7 +91,7 @@ def run_pixels(kind, unet, scheduler, steps, **options):
 
 def calibrate(unet, scheduler, steps, sketch=None, **options):
     return chardiff.diffusers.calibrate(
-        unet, scheduler, steps, sketch, **{"count": 4096, "batch": 4096, "progress": False, **options}
+        unet, scheduler, steps, sketch, **{"count": 4096 if sketch else 256, "batch": 4096, "progress": False, **options}
     )
 
 
@@ -147,7 +147,8 @@ def test_without_its_maps_the_wrapper_is_the_scheduler(name, sketch, monkeypatch
 def test_a_pixel_pipeline_gives_better_samples_without_data(kind, choose):
     unet, scheduler = ExactUNet(), diffusers.DDIMScheduler()
     wrapped = calibrate(unet, scheduler, 4, choose=choose)
-    assert (wrapped.calibration.solver.name == "fitted") == choose
+    assert wrapped.calibration.solver.name == "fitted"
+    assert (wrapped.timesteps.tolist() == [750, 500, 250, 0]) != choose
     assert len(wrapped.timesteps) == 4
     assert error(run_pixels(kind, unet, wrapped, 4)) < 0.5 * error(run_pixels(kind, unet, scheduler, 4))
 
@@ -163,6 +164,18 @@ def test_a_pipeline_replays_a_file_as_the_library_does(name, choose, sketch, tmp
     )
     ours = run_latent(unet, CalibratedScheduler(calibration, scheduler), 5, count=64, latents=noise)
     np.testing.assert_allclose(ours, chardiff.sample(model, start=noise, calibration=calibration), atol=5e-3)
+
+
+@pytest.mark.parametrize("choose", [False, True])
+def test_a_network_is_called_at_whole_timesteps_only(choose):
+    unet, times = ExactUNet(), set()
+    scheduler = diffusers.DDIMScheduler(10, beta_end=0.9, timestep_spacing="trailing")
+    unet.alphas = np.interp(range(1000), range(10), scheduler.alphas_cumprod.sqrt())
+    unet.register_forward_pre_hook(lambda _, __, named: times.add(float(named["timestep"])), with_kwargs=True)
+    wrapped = calibrate(unet, scheduler, 3, choose=choose)
+    assert times <= set(range(10))
+    assert wrapped.timesteps.dtype == torch.int64
+    assert choose or wrapped.timesteps.tolist() == [9, 6, 2]
 
 
 def test_prompts_and_classifier_free_guidance():
@@ -249,12 +262,10 @@ def test_another_run_is_refused(sketch):
     unet, x = ExactUNet(), torch.zeros(1, *SHAPE)
     wrapped = calibrate(unet, diffusers.DDIMScheduler(), 5, sketch)
     for message, attempt in {
-        "num_inference_steps=5, not 6": lambda: run_latent(unet, wrapped, 6),
         "eta": lambda: run_pixels(diffusers.DDIMPipeline, unet, wrapped, 5, eta=0.5),
         r"expected timestep \d+, got 600": lambda: wrapped.step(x, 600, x),
-        r"expected \(4, 1, 2, 2\)": lambda: run_latent(unet, wrapped, 5, count=4, height=32, width=32),
-        "begins at step 0, not 2": lambda: wrapped.set_begin_index(2),
-        "cannot run these sigmas": lambda: wrapped.set_timesteps(sigmas=[9, 7, 5, 3, 1]),
+        r"for the shape \(1, 2, 2\)": lambda: run_latent(unet, wrapped, 5, count=4, height=32, width=32),
+        "begin at step 0, not 2": lambda: wrapped.set_begin_index(2),
         "for eta=1": lambda: run_pixels(
             diffusers.DDIMPipeline,
             unet,
@@ -268,21 +279,6 @@ def test_another_run_is_refused(sketch):
     }.items():
         with pytest.raises(chardiff.Error, match=message):
             attempt()
-
-
-def test_other_weights_and_another_guidance_scale_are_refused(tmp_path):
-    unet, scheduler = ExactUNet(), SCHEDULERS["euler"]()
-    inputs, without = ({"encoder_hidden_states": torch.full((1, 1, 1), value)} for value in (0.2, 0.0))
-    wrapped = calibrate(unet, scheduler, 3, inputs=inputs, unconditional=without, guidance_scale=2, count=256)
-    wrapped.save_pretrained(tmp_path)
-    wrapped = CalibratedScheduler.from_pretrained(tmp_path)
-    run_latent(ExactUNet().to(torch.bfloat16), wrapped, 3, count=1, guidance_scale=2)
-    for scale in (1, 3):
-        with pytest.raises(chardiff.Error, match=f"for guidance_scale=2, not {scale}"):
-            run_latent(unet, wrapped, 3, count=1, guidance_scale=scale)
-    unet.one.data *= 1.02
-    with pytest.raises(chardiff.Error, match="for other weights"):
-        run_latent(unet, wrapped, 3, count=1, guidance_scale=2)
 
 
 @pytest.mark.parametrize("scale", [0, 1])

@@ -25,7 +25,7 @@ def test_a_trained_unet_gains(root):
     plain, calibrated = (
         chardiff.sliced_wasserstein(example[name], example["real"]) for name in ("plain", "calibrated")
     )
-    assert (example["fitted"] - example["long"]).std() < 0.85 * (
+    assert (example["fitted"] - example["long"]).std() < 0.5 * (
         example["plain"][:64] - example["long"]
     ).std()
     assert calibrated < 0.5 * plain

@@ -54,6 +54,28 @@ def test_your_own_loop_replays_a_pickled_calibration(fitted, means):
     np.testing.assert_allclose(x * calibration.grid.end_scale, expected, atol=1e-6)
 
 
+def test_another_model_is_left_to_the_plain_sampler(fitted):
+    def wide(x, level):
+        return x * 25 * level.alpha / (25 * level.alpha**2 + level.sigma**2)
+
+    other = chardiff.Model(wide, SHAPE, predicts="x0", conditions=3)
+    with pytest.warns(UserWarning, match="the plain sampler ran instead"):
+        samples = chardiff.sample(other, 8, calibration=fitted)
+    np.testing.assert_array_equal(samples, chardiff.sample(other, 8, steps=4))
+
+
+def test_each_call_draws_fresh_noise_unless_it_has_a_seed_or_a_start(fitted, means, monkeypatch):
+    monkeypatch.undo()
+
+    def draw(**options):
+        return chardiff.sample(prompted(means[:1]), 1, calibration=fitted, **options)
+
+    assert (draw() != draw()).all()
+    assert (draw(seed=0) == draw(seed=0)).all()
+    noisy = {"start": np.ones((1, *SHAPE)), "solver": "ddpm", "steps": 3}
+    np.testing.assert_array_equal(*(chardiff.sample(prompted(means[:1]), **noisy) for _ in range(2)))
+
+
 def test_progress_is_reported_before_every_model_call_and_can_stop_the_fit(means):
     stages = []
 
@@ -65,4 +87,4 @@ def test_progress_is_reported_before_every_model_call_and_can_stop_the_fit(means
 
     with pytest.raises(KeyboardInterrupt):
         chardiff.calibrate(prompted(means), steps=3, count=8, progress=progress)
-    assert stages.count("long runs") == 24
+    assert stages.count("long runs") == 4 * 32

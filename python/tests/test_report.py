@@ -21,10 +21,10 @@ def test_a_notebook_shows_what_the_command_draws(tmp_path, root, plane, command)
     assert Image.open(io.BytesIO(pickle.loads(pickle.dumps(calibration)).report())).height < shown.height
 
 
-def test_an_unjudged_calibration_shows_its_text(plane):
+def test_an_unchecked_calibration_shows_its_text(plane):
     calibration = chardiff.calibrate(plane.model(), steps=3, count=8, validate=False)
     assert list(DisplayFormatter().format(calibration)[0]) == ["text/plain"]
-    with pytest.raises(chardiff.Error, match="not judged"):
+    with pytest.raises(chardiff.Error, match="not checked"):
         calibration.report()
 
 
@@ -48,3 +48,4 @@ def test_the_bar_shows_where_someone_is_watching(monkeypatch, plane, terminal, n
         monkeypatch.delitem(sys.modules, "ipykernel")
     chardiff.calibrate(plane.model(), steps=3, count=8, progress=progress)
     assert ("long runs" in screen.getvalue()) == shown
+    assert ("model evaluations" in screen.getvalue().split("first look")[0]) == shown

@@ -60,8 +60,8 @@ patched calibration long-header 2 '\xff\xff\xff'
 refused "header claims" "${draw[@]}" --count 1 --calibration long-header
 patched calibration flipped 5000 'flip'
 refused "checksum" "${draw[@]}" --count 1 --calibration flipped
-patched calibration newer $(($(grep -abo '"version":"2"' calibration | cut -d: -f1) + 11)) 3
-refused "format version is 3" "${draw[@]}" --count 1 --calibration newer
+patched calibration newer $(($(grep -abo '"version":"3"' calibration | cut -d: -f1) + 11)) 4
+refused "format version is 4" "${draw[@]}" --count 1 --calibration newer
 refused "this is a chardiff sketch" "${draw[@]}" --count 1 --calibration sketch
 
 # A limit on file size stands in for a full disk.

@@ -24,7 +24,7 @@ check close 1e-6 one-data.npy two-data.npy
 both guided.npy sample "${coarse[@]}" --guide gradient --count 1001
 check close 1e-3 one-guided.npy two-guided.npy
 
-both calibration calibrate "${coarse[@]}" --count 1025
+both calibration calibrate "${coarse[@]}" --sketch-model --count 1025
 replay one-calibration
 replay two-calibration
 check close 1e-4 one-calibration.npy two-calibration.npy

@@ -82,6 +82,12 @@ refused "another solver" sample --model "$plane" --calibration fitted --solver d
 check grep -q '"candidates":{"unipc-2, the default":{"sliced_w2":.*"fitted solver":{[^}]*"outcome":"kept' < <(
   chardiff calibrate --model "$plane" --steps 4 --count 64 --out fitted --json)
 
+# A named sampler is kept. It gets maps from a sketch alone.
+ok calibrate "${coarse[@]}" --out named
+check grep -q sketch_model <<<"$(field nothing_calibrated)"
+ok calibrate "${coarse[@]}" --sketch-model --count 1024 --out named
+check [ "$(field solver) $(field kept)" = '"ddim" "all maps"' ]
+
 # The report is a picture, and a bad name for it costs no calibration.
 ok calibrate --model "$plane" --steps 4 --count 64 --out fitted --report report.png
 check [ "$(head -c 4 report.png | tail -c 3)" = PNG ]
@@ -100,17 +106,24 @@ done
 check close 0.2 300.npy 900.npy
 
 # A calibration that is cut short leaves its long runs for the next try, which clears them.
-slow=(calibrate --model "$root/examples/models/d32.json" --steps 3 --count 16384)
+slow=(calibrate --model "$root/examples/models/d32.json" --steps 3 --count 8192)
 ok "${slow[@]}" --out whole
 cost=$(field model_evaluations)
-"$command" "${slow[@]}" --out resumed >/dev/null &
-until [[ $(find "$XDG_CACHE_HOME" -name 'long-run-*' 2>/dev/null | wc -l) -gt 2 ]] || ! kill -0 $!; do sleep 0.01; done
-check kill -TERM $!
-check not wait $!
+interrupt() {
+  local before=$(find "$XDG_CACHE_HOME" -name '*.npy' 2>/dev/null | sort)
+  "$command" "${slow[@]}" "$@" --out resumed >/dev/null &
+  until [[ $(find "$XDG_CACHE_HOME" -name '*.npy' 2>/dev/null | grep -cvxF "$before") -gt 12 ]] || ! kill -0 $!; do sleep 0.01; done
+  check kill -TERM $!
+  check not wait $!
+}
+interrupt
 ok "${slow[@]}" --out resumed
-check below "$(field model_evaluations)" $((cost - 100000))
+check below "$(field model_evaluations)" $((cost - 50000))
 for file in whole resumed; do ok sample "${slow[@]:1:2}" --calibration $file --count 8 --out $file.npy; done
 check cmp whole.npy resumed.npy
 check [ -z "$(find "$XDG_CACHE_HOME" -type f)" ]
+# Of those that are never tried again, only the last two stay.
+for seed in 1 2 3; do interrupt --seed $seed; done
+check [ "$(ls "$XDG_CACHE_HOME/chardiff" | wc -l)" -eq 2 ]
 
 finish

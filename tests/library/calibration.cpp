@@ -66,7 +66,7 @@ TEST_CASE("With only a number of steps, calibration comes close to exact draws",
   }
 }
 
-TEST_CASE("Without data, calibration learns from a long run, and counts its cost") {
+TEST_CASE("A sketch of the model stands in for data, and every cost is counted") {
   const auto& [target, exact, sketch] = plane();
   Index rows = 0;
   Index largest = 0;
@@ -77,8 +77,11 @@ TEST_CASE("Without data, calibration learns from a long run, and counts its cost
         return inner.denoise(x, level);
       },
       exact.options());
-  const auto calibration = calibrate(model, sampler("ddim", 5), {.count = 8192, .batch = 300});
-  CHECK(calibration.model_evaluations == rows);
+  const CalibrateOptions options{.count = 8192, .batch = 300};
+  Index sketching = 0;
+  const auto calibration =
+      calibrate(model, sampler("ddim", 5), sketch_model(model, options, &sketching), options);
+  CHECK(sketching + calibration.model_evaluations == rows);
   CHECK(largest == 300);
   CHECK(calibration.validation.after.chf_distance < 0.2 * calibration.validation.before.chf_distance);
   CHECK(target.distance(sample(model, calibration, {.count = 8192}).samples) < 0.06);

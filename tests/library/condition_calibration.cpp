@@ -63,10 +63,12 @@ TEST_CASE("A mix of classes starts from noise, so that each sample keeps its own
   const auto by_parity = [&](ConstView<float> x, const Query& query) {
     Batch<float> clean = models[0].denoise(x, query);
     const Batch<float> other = models[1].denoise(x, query);
-    for (Index i = 1 - query.first % 2; i < x.rows(); i += 2) clean.row(i) = other.row(i);
+    for (Index i = 0; i < x.rows(); ++i) {
+      if (query.condition(query.first + i) % 2 == 1) clean.row(i) = other.row(i);
+    }
     return clean;
   };
-  const Model<float> mix(by_parity, {.shape = {2}, .predicts = Prediction::clean});
+  const Model<float> mix(by_parity, {.shape = {2}, .predicts = Prediction::clean, .conditions = 2});
   const auto calibration =
       calibrate(mix, 5, make_sketch(sample(mix, testing::sampler("unipc-3", 20), {.count = 8192}).samples),
                 {.count = 4096});

@@ -3,6 +3,7 @@
 #include "chardiff/io/sketch.hpp"
 #include "support/check.hpp"
 #include "support/formats.hpp"
+#include "support/targets.hpp"
 
 // Users are promised that these files open in every later release. If a test here fails, fix the code: never
 // write the files again.
@@ -72,10 +73,27 @@ TEST_CASE("Version 1 calibrations give the samples that they gave") {
 
 TEST_CASE("Version 2 calibrations give the samples that they gave") {
   const auto calibration = io::read_calibration<float>(stored("v2-fitted-calibration.safetensors"));
-  CHECK(calibration.model.mixed == std::vector<std::string>{"label=a1"});
+  CHECK(calibration.notes.at("mixed.0") == "label=a1");
   const Model<float> model = formats::video_model("label=7");
   const Batch<float> start = formats::start(model.dimension());
   check_against(sample(model, calibration, {.start = start}).samples, "v2-fitted-samples.npy");
+}
+
+TEST_CASE(
+    "Version 3 calibrations give the samples that they gave, with their own weights and the tied ones") {
+  const auto calibration = io::read_calibration<float>(stored("v3-fitted-calibration.safetensors"));
+  const Model<float> model = formats::video_model("label=7");
+  check_against(
+      sample(model, calibration.sampler, {.start = formats::mixed_start(model.dimension())}).samples,
+      "v3-fitted-samples.npy");
+}
+
+TEST_CASE("A version 2 calibration that replaced a named sampler opens, and says which") {
+  const auto calibration = io::read_calibration<float>(stored("v2-replaced-calibration.safetensors"));
+  CHECK(calibration.notes.at("replaced").starts_with("ddim"));
+  const Model<float> model =
+      testing::example_mixture<float>("plane").model(Schedule::discrete(), calibration.model.id);
+  check_against(sample(model, calibration, {.start = formats::start(2)}).samples, "v2-replaced-samples.npy");
 }
 
 TEST_CASE("Sketches and calibrations lose nothing on the way through float or double") {

@@ -16,18 +16,21 @@ Batch<double> walks(Index rows, Index dimension, std::uint64_t seed) {
 }
 
 detail::LongRuns<double> long_runs(const Model<double>& model, const Batch<double>& noise) {
-  return {detail::long_sampler(model.options(), 24, 0.7), noise,
-          [&](ConstView<double> x, const Level& level, int /*step*/) {
-            return std::make_shared<const Batch<double>>(model.denoise(x, level));
-          }};
+  const Sampler sampler = detail::long_sampler(model.options(), detail::tuning::long_steps, 0.7);
+  std::vector parts{std::make_shared<const Batch<double>>(noise)};
+  const auto keep = [&](const Progress<double>& progress) {
+    parts.push_back(std::make_shared<const Batch<double>>(progress.clean));
+    return true;
+  };
+  (void)sample(model, sampler, {.start = noise, .observer = keep});
+  return {sampler, parts};
 }
 
 /// Long runs of a small model, and all that a fit makes of them.
 struct Bench {
   Model<double> model;
   detail::LongRuns<double> runs = long_runs(model, Noise{1}.batch<double>(24, model.dimension()));
-  detail::Study<double> study{
-      model, runs, {0, 20}, {20, 4}, Volume::of(model.options().shape), walks(20, model.dimension(), 2), 0};
+  detail::Study<double> study{model, runs, 24, 6, walks(20, model.dimension(), 2), 0};
   Grid grid = Grid::from_ratios(model.schedule(), {9, 3, 1.2, 0.6, 0.25, 0});
 };
 
@@ -66,11 +69,39 @@ TEST_CASE("A band holds directions of about one variance, the greatest first") {
   }
 }
 
-TEST_CASE("Two axes are a grey image only if its rows are alike") {
-  Batch<double> x = Noise{1}.batch<double>(6, 80);
-  CHECK(detail::volume_of<double>({8, 10}, x) == Volume{8, 1, 1, 10});
-  for (Index j = 10; j < 80; ++j) x.col(j) += x.col(j - 10);
-  CHECK(detail::volume_of<double>({8, 10}, x) == Volume{1, 1, 8, 10});
+TEST_CASE("A shape means the same to the fitted solver as to the maps") {
+  CHECK(Volume::of({8, 10}) == Volume{1, 1, 8, 10});
+  CHECK(Volume::of({4, 10}) == Volume{4, 1, 1, 10});
+  CHECK(Volume::of({2, 3, 4, 5}) == Volume{2, 3, 4, 5});
+  CHECK(Layout::of({8, 10})->height == 8);
+  CHECK(Layout::of({2, 3, 4, 5})->channels == 6);
+}
+
+TEST_CASE("A table follows its own list of terms") {
+  using enum detail::Signal;
+  const Bench bench{testing::two_tones<double>({.shape = {2, 5, 7}})};
+  const Index bands = bench.study.bands.count();
+  detail::FittedTable table{bench.study.shared_bands, bench.grid.levels, {{}}, {{estimate, 3}, {noise, 2}}};
+  for (int step = 0; step < 5; ++step) {
+    detail::FittedRow& row = table.rows.emplace_back();
+    row.gates.weights.resize(detail::Gates::features);
+    for (Index band = 0; band < bands; ++band) row.weights.insert(row.weights.end(), {0.3, -0.2});
+  }
+  const Batch<double> start = Noise{}.batch<double>(3, 70);
+  Batch<double> x = start;
+  std::vector<Batch<double>> cleans;
+  std::vector<Batch<double>> noises;
+  for (int step = 0; step < 5; ++step) {
+    const auto [from, to, index, steps] = bench.grid.move(step);
+    cleans.push_back(bench.model.denoise(x, from));
+    noises.emplace_back((x - from.alpha * cleans[step]) / from.sigma);
+    x = to.alpha * cleans[step] + to.sigma * noises[step];
+    if (step >= 3) x += 0.3 * (cleans[step - 2] - cleans[step - 3]);
+    if (step >= 2) x -= 0.2 * (noises[step - 1] - noises[step - 2]);
+  }
+  CHECK(relative_error(
+            sample(bench.model, detail::fitted_sampler(table, bench.grid), {.start = start}).samples, x) <
+        1e-6);
 }
 
 TEST_CASE("A table of zeros is DDIM") {
@@ -91,7 +122,7 @@ TEST_CASE("A long run's state at any level is the Gaussian flow's") {
     const detail::LongRuns<double> runs = long_runs(model, noise);
     for (const double ratio : {70.0, 3.3, 0.41, 0.05, 0.0}) {
       const Level level = schedule.at_ratio(ratio);
-      CHECK(relative_error(runs.states(level, {1, 2}), gaussian.state(level, noise.middleRows(1, 2))) < 0.02);
+      CHECK(relative_error(runs.states(level, {1, 2}), gaussian.state(level, noise.middleRows(1, 2))) < 5e-3);
     }
   }
 }
@@ -135,7 +166,7 @@ TEST_CASE("The adjoint of a fitted run is the gradient that differences give") {
                                    out = plain.pullback(x, query, plain.denoise(x, query), v, 1e-6);
                                  })};
   const detail::Regression start = detail::regress(bench.study, bench.grid, with_start, {0, 20});
-  const ConstView<double> noise = bench.runs.noise({0, 3});
+  const ConstView<double> noise = bench.runs.part(0, {0, 3});
   const Batch<double> on_samples = Noise{5}.batch<double>(3, noise.cols());
   std::vector<detail::FittedRow> gradient =
       detail::Adjoint<double>(bench.model, start.table, bench.grid, noise, 0).gradient(on_samples);
@@ -147,11 +178,14 @@ TEST_CASE("The adjoint of a fitted run is the gradient that differences give") {
     const Batch<double> direction = Noise{found.size()}.batch<double>(1, size) * block.unit;
     const auto loss = [&](double by) {
       detail::FittedTable table = start.table;
-      detail::add_multiple(block.weights(table.rows), by, direction.data(), size);
+      block.each(table.rows,
+                 [&](double* weights) { detail::add_multiple(weights, by, direction.data(), size); });
       const Sampler sampler = detail::fitted_sampler(table, bench.grid);
       return sample(bench.model, sampler, {.start = noise}).samples.cwiseProduct(on_samples).sum() / 3;
     };
-    found.push_back(detail::dot(block.weights(gradient), direction.data(), size));
+    block.each(gradient, [&, &sum = found.emplace_back()](const double* slopes) {
+      sum += detail::dot(slopes, direction.data(), size);
+    });
     expected.push_back((loss(1e-5) - loss(-1e-5)) / 2e-5);
   }
   const auto row = [](const std::vector<double>& values) {
@@ -163,9 +197,9 @@ TEST_CASE("The adjoint of a fitted run is the gradient that differences give") {
 TEST_CASE("Refining repairs a damaged table, and returns a sound one if it cannot improve on it") {
   const Bench bench{testing::two_tones<double>({.shape = {1, 12, 12}})};
   const auto loss = [&](const detail::FittedTable& table) {
-    return bench.study.loss(detail::fitted_sampler(table, bench.grid), bench.study.held_out);
+    return bench.study.loss(detail::fitted_sampler(table, bench.grid));
   };
-  detail::Regression start = detail::regress(bench.study, bench.grid, true, bench.study.fitting);
+  detail::Regression start = detail::regress(bench.study, bench.grid, true, bench.study.runs);
   const double sound = loss(start.table);
   detail::Regression reckless = start;
   for (detail::Block& block : reckless.blocks) block.unit *= 300;
@@ -173,11 +207,15 @@ TEST_CASE("Refining repairs a damaged table, and returns a sound one if it canno
 
   // Every band of the last row is moved by more than regression's whole error.
   for (const detail::Block& block : start.blocks) {
-    if (block.row + 1 == start.table.rows.size() && block.band >= 0)
-      detail::add_multiple(block.weights(start.table.rows), 5, &block.unit(1, 0), block.unit.cols());
+    if (block.row + 1 != start.table.rows.size() || block.first < 0 || block.bands > 1) continue;
+    block.each(start.table.rows, [&](double* weights) {
+      detail::add_multiple(weights, 5, &block.unit(1, 0), block.unit.cols());
+    });
   }
-  const double damaged = loss(start.table);
-  CHECK(loss(detail::refine(bench.study, start, bench.grid)) < 0.5 * damaged);
+  // Its few runs give it few rounds, so its steps are lengthened.
+  for (detail::Block& block : start.blocks) block.unit *= 4;
+  start.loss = loss(start.table);
+  CHECK(loss(detail::refine(bench.study, start, bench.grid)) < start.loss + 3 * std::log(0.5));
 }
 
 }  // namespace fitted_tests

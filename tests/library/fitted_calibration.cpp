@@ -41,8 +41,7 @@ TEST_CASE("The fitted solver gains on every schedule, prediction type and shape"
       CHECK(calibration.validation.worth > steps);
       CHECK(sample(model, calibration, {.count = 1}).model_calls == steps);
       const auto [ours, plain] = errors(model, calibration);
-      // At seven steps a smooth model's fit is already as exact as the long runs that it learns from.
-      CHECK(ours < (steps < 7 ? 0.65 : 1) * plain);
+      CHECK(ours < 0.65 * plain);
     }
   }
 }
@@ -52,7 +51,8 @@ TEST_CASE("The long runs end within a hundredth of the spread of the exact flow"
     const Model<float> model = two_tones<float>({{256}, Prediction::clean, schedule});
     const auto run = [&](const Sampler& sampler) { return sample(model, sampler, {.count = 2}).samples; };
     const Grid fine = make_grid(schedule, {.steps = 300, .spacing = Spacing::log_snr});
-    CHECK(relative_error(run(detail::long_sampler(model.options(), 24, 0.7)), run({UniPc{}, fine})) < 0.01);
+    CHECK(relative_error(run(detail::long_sampler(model.options(), detail::tuning::long_steps, 0.7)),
+                         run({UniPc{}, fine})) < 0.01);
   }
 }
 
@@ -70,18 +70,14 @@ TEST_CASE("New prompts get their own mean and the right spread in four calls", "
     for (const Index prompts : {1, 4, 16, 256}) {
       for (const bool named : {false, true}) {
         CAPTURE(shape, prompts, named);
-        const ModelOptions options{.shape = shape,
-                                   .conditions = prompts == 16 || (named && prompts == 1) ? prompts : 0};
-        const RunOutline outline =
-            named ? RunOutline(
-                        {Ddim{}, make_grid(options.schedule, {.steps = 4, .spacing = Spacing::trailing})})
-                  : RunOutline(4);
-        const auto calibration = calibrate(testing::prompted(options, prompts), outline,
-                                           {.count = named              ? 256
-                                                     : shape.size() > 1 ? 32
-                                                                        : 0});
-        const Batch<float> x =
-            sample(testing::prompted(options, 500, 300), calibration, {.count = 500}).samples;
+        const ModelOptions options{.shape = shape, .conditions = prompts};
+        RunOutline outline(4);
+        if (named) outline.grid = make_grid(options.schedule, {.steps = 4, .spacing = Spacing::trailing});
+        const auto calibration =
+            calibrate(testing::prompted(options, prompts), outline, {.count = shape.size() > 1 ? 32 : 0});
+        const Batch<float> x = sample(testing::prompted({.shape = shape, .conditions = 500}, 500, 300),
+                                      calibration, {.count = 500})
+                                   .samples;
         const auto mean = [](Index i, Index j) {
           return static_cast<float>(testing::prompt_mean(300 + i, j));
         };
@@ -93,8 +89,8 @@ TEST_CASE("New prompts get their own mean and the right spread in four calls", "
 }
 
 TEST_CASE("A fit on a few prompts does not learn their layout, and so gains on new ones", "[quality]") {
-  // Each prompt is three narrow modes of its own. It is declared, or else picked by the sample's index.
-  const auto prompts = [](Index first, Index count, bool declared) {
+  // Each prompt is three narrow modes of its own.
+  const auto prompts = [](Index first, Index count) {
     const auto denoise = [=, modes = Noise{5}.batch<float>(1600, 32)](ConstView<float> x, const Query& query,
                                                                       View<float> out) {
       const auto variance = static_cast<float>(0.04 + std::pow(query.ratio(), 2));
@@ -108,13 +104,11 @@ TEST_CASE("A fit on a few prompts does not learn their layout, and so gains on n
         out.row(i) = centre + 0.04F / variance * (y - centre);
       }
     };
-    return Model<float>(
-        denoise, {.shape = {2, 4, 4}, .predicts = Prediction::clean, .conditions = declared ? count : 0});
+    return Model<float>(denoise, {.shape = {2, 4, 4}, .predicts = Prediction::clean, .conditions = count});
   };
-  for (const auto& [count, declared] :
-       {std::pair{1, true}, {2, false}, {7, true}, {7, false}, {100, false}}) {
-    CAPTURE(count, declared);
-    const auto [ours, plain] = errors(prompts(200, 100, false), calibrate(prompts(0, count, declared), 5));
+  for (const Index count : {1, 2, 7, 100}) {
+    CAPTURE(count);
+    const auto [ours, plain] = errors(prompts(200, 100), calibrate(prompts(0, count), 5));
     CHECK(ours < 0.3 * plain);
   }
 }
@@ -125,16 +119,18 @@ TEST_CASE("Some conditions are held out of the fit, and its cost is counted") {
   std::map<std::string, std::set<Index>> seen;
   Index rows = 0;
   Index largest = 0;
+  bool checking = false;
   const Model<float> model(
       [&](ConstView<float> x, const Query& query) {
         rows += x.rows();
         largest = std::max(largest, x.rows());
         for (Index i = query.first; i < query.first + x.rows(); ++i)
-          seen[i < 32 ? "fitted" : "held out"].insert(query.condition(i));
+          seen[checking ? "held out" : "fitted"].insert(query.condition(i));
         return inner.denoise(x, Query(query, query.first));
       },
       inner.options());
-  const auto calibration = calibrate(model, 3, {.count = 40, .batch = 7});
+  const auto reporter = [&](std::string_view stage, double /*share*/) { checking = stage == "checking"; };
+  const auto calibration = calibrate(model, 3, {.count = 40, .batch = 7, .reporter = reporter});
   CHECK(calibration.model_evaluations == rows);
   CHECK(largest == 7);
   CHECK(seen["fitted"].size() == 8);
@@ -185,7 +181,7 @@ TEST_CASE("Several step counts, and a run from data, are fitted to one set of lo
   const auto three = calibrate(model, 3, options);
   CHECK(all[0].sampler.solver == three.sampler.solver);
   CHECK(all[1].sampler.solver == calibrate(model, 5, options).sampler.solver);
-  CHECK(calibrate_each(model, {3, 3}, options)[1].model_evaluations <= 2 * three.model_evaluations - 32 * 24);
+  CHECK(calibrate_each(model, {3, 3}, options)[1].model_evaluations <= 2 * three.model_evaluations - 32 * 32);
 
   const testing::TemporaryFolder folder;
   io::write_calibration(folder / "file", all[2]);
@@ -243,19 +239,61 @@ TEST_CASE("Constant data, one step and very many steps give sound calibrations")
   const auto [ours, plain] = errors(model, calibrate(model, 1, {.count = 16}));
   CHECK(ours < plain);
   const auto unfitted = calibrate(model, 40);
-  CHECK(unfitted.model_evaluations < 200);
+  CHECK(unfitted.model_evaluations == 0);
   CHECK(unfitted.sampler.grid == default_sampler(model.options(), 40).grid);
 }
 
-TEST_CASE("Short vectors under one condition keep their maps, which hold them to thin modes", "[quality]") {
+TEST_CASE("A sketch of the model holds short vectors to thin modes, as no solver does", "[quality]") {
   const Mixture<float> mixture = testing::example_mixture<float>("d32");
-  const auto likelihood_error = [&](Index count, Verdict kept) {
-    const auto calibration = calibrate(mixture.model(), 3, {.count = count});
-    CHECK(calibration.validation.kept == kept);
-    const Batch<float> x = sample(mixture.model(), calibration, {.count = 4096}).samples;
+  const Model<float> model = mixture.model();
+  const auto likelihood_error = [&](const Calibration<float>& calibration) {
+    const Batch<float> x = sample(model, calibration, {.count = 4096}).samples;
     return std::abs(mixture.log_density(x).mean() - mixture.log_density(mixture.draw(4096)).mean());
   };
-  CHECK(likelihood_error(4096, Verdict::whole) < likelihood_error(255, Verdict::fitted));
+  const CalibrateOptions options{.count = 4096};
+  CHECK(likelihood_error(calibrate(model, 3, sketch_model(model, options), options)) <
+        likelihood_error(calibrate(model, 3)));
+}
+
+TEST_CASE("The call says which method runs, and its cost is near the formula") {
+  for (const auto& [size, count] : {std::pair{128, 0}, {129, 0}, {16, 255}, {16, 256}, {600, 16}}) {
+    CAPTURE(size, count);
+    const Model<float> model = two_tones<float>({.shape = {size}});
+    const auto calibration = calibrate(model, 3, {.count = count});
+    CHECK(calibration.validation.kept == Verdict::fitted);
+    const auto cost = static_cast<double>(calibration_cost(model.options(), {3}, false, {.count = count}));
+    CHECK(std::abs(static_cast<double>(calibration.model_evaluations) / cost - 1) < 0.15);
+  }
+  const Model<float> model = two_tones<float>({.shape = {16}});
+  const CalibrateOptions options{.count = 1024};
+  const auto cost = static_cast<double>(calibration_cost(model.options(), {3}, true, options));
+  const auto calibration = calibrate(model, 3, sketch_model(model, options), options);
+  CHECK(calibration.has_maps());
+  CHECK(std::abs(static_cast<double>(calibration.model_evaluations) / cost - 1) < 0.15);
+}
+
+TEST_CASE("Step counts cost no more together than apart") {
+  const Model<float> model = two_tones<float>({{2, 6, 6}});
+  const CalibrateOptions options{.count = 16};
+  CHECK(calibrate_each(model, {5, 40}, options)[0].model_evaluations <=
+        calibrate(model, 5, options).model_evaluations + calibrate(model, 40, options).model_evaluations);
+}
+
+TEST_CASE("The reported error and worth are those that an independent test finds", "[quality]") {
+  const ModelOptions options{{2, 6, 6}, Prediction::clean};
+  for (const auto& [model, count] : {std::pair{testing::two(options, 0, 0.6, 0.08), 16},
+                                     {testing::two(options, 0, 0, 0.5), 0},
+                                     {testing::two(options, 0, 0.6, 0.3), 0}}) {
+    const auto calibration = calibrate(model, 5, {.count = count});
+    const Validation& report = calibration.validation;
+    const double error = testing::run_error(model, calibration);
+    int worth = 5;
+    while (worth < 40 && testing::run_error(model, default_sampler(options, worth)) > error) ++worth;
+    CAPTURE(count, error, worth, report);
+    CHECK(std::abs(report.after.error / error - 1) < 0.25);
+    CHECK(report.worth < 1.25 * worth);
+    CHECK((report.at_least || report.worth > 0.75 * worth));
+  }
 }
 
 TEST_CASE("What a fit cannot do is refused before any long run") {

@@ -32,6 +32,8 @@ TEST_CASE("The default guide takes a third or more off the error of first-order 
       for (const char* solver : {"ddpm", "ddim", "euler-maruyama", "heun", "dpmpp-2m", "unipc-3"}) {
         const Sampler sampler = testing::sampler(solver, steps);
         CAPTURE(name, solver, steps);
+        // The last step pushes less than would halve the error, as more leaves samples between modes: see
+        // below.
         CHECK(target.compare(sampler, Gradient{}, 4096, 2).ratio <
               (sampler.solver.order() == 1 ? 0.65 : 1.05));
       }

@@ -1,9 +1,9 @@
+#include "chardiff/condition/classifier_free.hpp"
 #include "chardiff/io/calibration.hpp"
-#include "chardiff/io/memory.hpp"
 #include "support/fields.hpp"
 #include "support/quality.hpp"
 
-// Calibration when the data is not the model's, the model is not the calibration's, or the run fails.
+// Calibration when the data is not the model's, or the model is not the calibration's.
 namespace mistake_tests {
 
 using namespace chardiff;
@@ -19,6 +19,7 @@ TEST_CASE("Data that the model does not make is refused, with both ranges") {
     Batch<float> swapped = data;
     swapped.col(0).swap(swapped.col(1));
     CHECK_REFUSED(fit(swapped, mixture.model()), "this model does not make this data");
+    CHECK_REFUSED(fit(2 * data, mixture.model()), "this model does not make this data");
     CHECK_REFUSED(fit(100 * data, mixture.model()), "the data's values run from -1");
     CHECK_REFUSED(fit(data / 100, mixture.model()), " and the model's from -1.");
 
@@ -46,7 +47,7 @@ Model<float> anonymous(const std::vector<Component>& components, Index& rows, in
           {{components[0].mean.size()}, Prediction::clean}};
 }
 
-TEST_CASE("A model with no id is known by its answers, in any precision, and is asked once") {
+TEST_CASE("A model with no id is known by its answers, in any precision") {
   const std::vector<Component> modes = testing::example_mixture<float>("plane").components();
   std::vector<Component> others = modes;
   others[0].weight *= 5;
@@ -54,78 +55,91 @@ TEST_CASE("A model with no id is known by its answers, in any precision, and is 
   Index rows = 0;
   const Model<float> model = anonymous(modes, rows);
   const testing::TemporaryFolder folder;
-  for (const RunOutline& outline : {RunOutline(3), RunOutline(testing::sampler("ddim", 3))}) {
-    io::write_calibration(folder / "file", calibrate(model, outline, {.count = outline.solver ? 1024 : 32}));
+  const CalibrateOptions options{.count = 256};
+  for (const auto& made :
+       {calibrate(model, 3, {.count = 32}), calibrate(model, 3, sketch_model(model, options), options)}) {
+    io::write_calibration(folder / "file", made);
     const auto calibration = io::read_calibration<float>(folder / "file");
     CHECK_REFUSED(sample(anonymous(others, rows), calibration, {.count = 1}), "for another model");
-    const Model<float> halved = anonymous(modes, rows, 8);
-    CHECK_NOTHROW(sample(halved, calibration, {.count = 1}));
-    rows = 0;
-    for (const Model<float>& known : {model, halved}) (void)sample(known, calibration, {.count = 1});
-    CHECK(rows == 6);
+    CHECK_NOTHROW(sample(anonymous(modes, rows, 8), calibration, {.count = 1}));
   }
 }
 
-TEST_CASE("A calibration that fails at its last call keeps its long runs, for the same model alone") {
-  const RunOutline outline = GENERATE(RunOutline(3), RunOutline(testing::sampler("ddim", 3)));
-  const bool on_disk = GENERATE(false, true);
-  const CalibrateOptions options{.count = outline.solver ? 256 : 32};
-  const testing::TemporaryFolder folder;
-  Index rows = 0;
-  Index spoilt = -1;
-  double deviation = 0.5;
-  const Model<float> plain(
-      [&](ConstView<float> x, const Level& level) -> Batch<float> {
-        rows += x.rows();
-        return testing::normal({2, 3}, deviation).denoise(x, level) * (rows == spoilt ? NAN : 1.0F);
-      },
-      {{2, 3}, Prediction::clean, Schedule::discrete(), "named"});
-  // On disk, each try is as if in a new process.
-  const auto model = [&] {
-    return on_disk ? plain.with_memory(std::make_shared<io::FolderMemory<float>>(folder / "runs")) : plain;
-  };
-  const auto samples = [&](const Calibration<float>& calibration) {
-    return sample(plain, calibration, {.count = 4}).samples;
-  };
-  const auto whole = calibrate(model(), outline, options);
-  const auto fail_once = [&] {
-    spoilt = rows + whole.model_evaluations;
-    CHECK_REFUSED(calibrate(model(), outline, options), "not finite");
-    spoilt = -1;
-  };
-
-  fail_once();
-  const auto resumed = calibrate(model(), outline, options);
-  CHECK(resumed.model_evaluations == whole.model_evaluations - (outline.solver ? 2 * 256 * 32 : 32 * 23));
-  CHECK(samples(resumed) == samples(whole));
-  CHECK(!exists(folder / "runs"));
-
-  fail_once();
-  deviation = 0.7;
-  const Batch<float> after_failure = samples(calibrate(model(), outline, options));
-  CHECK(after_failure == samples(calibrate(model(), outline, options)));
+TEST_CASE(
+    "A model whose weights change in place is refused, or else served no worse than by the plain sampler") {
+  std::array weights{0.0, 0.6, 0.3};
+  for (const Index conditions : {0, 16}) {
+    const Model<float> model = testing::elementwise<float>(
+        {.shape = {2, 6, 6}, .conditions = conditions},
+        [&](double y, double ratio, Index sample, Index /*j*/) {
+          const double prompt = conditions > 0 ? 0.3 * testing::prompt_mean(sample % conditions, 0) : 0;
+          return testing::two_modes(y, ratio, weights[0] + prompt, weights[1], weights[2]);
+        });
+    weights = {0, 0.6, 0.3};
+    const auto calibration = calibrate(model, 5, {.count = 64});
+    const Sampler plain = default_sampler(model.options(), 5);
+    CHECK(testing::run_error(model, calibration) < 0.3 * testing::run_error(model, plain));
+    for (const auto other : {std::array{0.0, 0.0, 0.67},
+                             {0, 0.2, 0.1},
+                             {0, 1.5, 0.3},
+                             {0.5, 0.6, 0.1},
+                             {0, 0, 2},
+                             {0, 0.45, 0.4},
+                             {1, 0.3, 0.3}}) {
+      weights = other;
+      CAPTURE(conditions, weights);
+      if (conditions == 0) {
+        CHECK_REFUSED(sample(model, calibration, {.count = 1}), "for another model");
+      } else {
+        CHECK(testing::run_error(model, calibration) <= testing::run_error(model, plain));
+      }
+    }
+  }
 }
 
-TEST_CASE("A lasting folder serves another step count, unless a single prompt has changed") {
-  const testing::TemporaryFolder folder;
-  const auto model = [&](Index odd_prompt, bool cached) {
-    const Model<float> plain = testing::elementwise<float>(
-        {.shape = {2, 4}, .conditions = 32}, [=](double y, double ratio, Index sample, Index j) {
-          const double mean = testing::prompt_mean(sample % 32 == odd_prompt ? 99 : sample % 32, j);
-          return mean + 0.09 / (0.09 + ratio * ratio) * (y - mean);
-        });
-    return cached ? plain.with_memory(std::make_shared<io::FolderMemory<float>>(folder / "runs", true))
-                  : plain;
+TEST_CASE("What the conditions did not span is served no worse than by the plain sampler") {
+  const auto given = [](std::vector<double> means, const Schedule& schedule) {
+    return testing::elementwise<float>({.shape = {2, 6, 6},
+                                        .predicts = Prediction::clean,
+                                        .schedule = schedule,
+                                        .conditions = std::ssize(means)},
+                                       [=](double y, double ratio, Index sample, Index /*j*/) {
+                                         return testing::two_modes(y, ratio, means[sample % means.size()],
+                                                                   0.6, 0.3);
+                                       });
   };
-  const auto saved = [&](Index odd_prompt, int steps) {
-    const auto cached = calibrate(model(odd_prompt, true), steps, {.count = 32});
-    const auto anew = calibrate(model(odd_prompt, false), steps, {.count = 32});
-    CHECK(cached.sampler.solver == anew.sampler.solver);
-    return anew.model_evaluations - cached.model_evaluations;
+  for (const Schedule& schedule : {Schedule::discrete(), Schedule::flow()}) {
+    for (const auto& seen : {std::vector{0.0}, {0, 0.1}}) {
+      const auto calibration = calibrate(given(seen, schedule), 5, {.count = 64});
+      for (const double mean : {0.02, 0.1, 0.2, 0.3, 0.5, 1.0, -3.0}) {
+        const Model<float> model = given({mean}, schedule);
+        CAPTURE(schedule.process, seen, mean);
+        CHECK(testing::run_error(model, calibration) <=
+              testing::run_error(model, default_sampler(model.options(), 5)));
+      }
+    }
+  }
+}
+
+TEST_CASE("One solver serves other sizes and other guidance") {
+  const auto guided = [](const Shape& shape, double scale) {
+    const ModelOptions options{.shape = shape, .predicts = Prediction::clean, .conditions = 100};
+    const auto branch = [&](double share) {
+      return testing::elementwise<float>(options, [=](double y, double ratio, Index sample, Index /*j*/) {
+        return testing::two_modes(y, ratio, share * testing::prompt_mean(sample % 100, 0), 0.6, 0.3);
+      });
+    };
+    return classifier_free(branches(branch(0.1), branch(0)), {.scale = scale});
   };
-  CHECK(saved(-1, 3) == 0);
-  CHECK(saved(-1, 4) == 32 * 23);
-  for (const Index prompt : {0, 1, 2}) CHECK(saved(prompt, 4) == 0);
+  const auto calibration = calibrate(guided({2, 6, 6}, 4), 5, {.count = 128, .any_size = true});
+  for (const auto& [shape, scale] :
+       {std::pair{Shape{2, 4, 9}, 4}, {Shape{2, 14, 12}, 2}, {Shape{2, 3, 3}, 8}}) {
+    const Model<float> model = guided(shape, scale);
+    CAPTURE(shape);
+    CHECK(testing::run_error(model, calibration) <
+          0.6 * testing::run_error(model, default_sampler(model.options(), 5)));
+  }
+  CHECK_REFUSED(sample(guided({3, 6, 6}, 4), calibration, {.count = 1}), "another shape");
 }
 
 TEST_CASE("A reporter can stop a calibration before any model call, and between any two maps") {

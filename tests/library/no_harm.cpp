@@ -17,17 +17,12 @@ Sampler trailing(int steps) {
 
 double deviation(const Batch<float>& x) { return x.norm() / std::sqrt(x.size()); }
 
-const Judged& winner(const Validation& report) {
-  return *std::find_if(report.candidates.begin(), report.candidates.end(),
-                       [](const Judged& each) { return each.outcome.starts_with("kept"); });
-}
-
 TEST_CASE("On random targets, shapes, schedules and steps it does no harm, and mostly gains", "[quality]") {
   int improvable = 0;
   int improved = 0;
   for (std::uint32_t seed = 1000; seed < 1016; ++seed) {
     testing::sweep::Case setting(seed);
-    if (setting.outline.solver || setting.sketched > 0) setting.count = 1024;  // To be quick.
+    if (setting.sketched > 0) setting.count = 1024;  // To be quick.
     const testing::sweep::Outcome outcome = testing::sweep::run(setting, 2048);
     CAPTURE(seed, setting.name, outcome.report);
     CHECK(outcome.w2_ratio() <= 1.05);
@@ -53,13 +48,14 @@ TEST_CASE("Bits stay bits", "[quality]") {
   CHECK(off_share(calibrate(model, 10)) < 0.01);
 }
 
-TEST_CASE("Sparse bits gain on the default sampler, and the report is against that", "[quality]") {
+TEST_CASE("Sparse bits gain on the plain sampler, and the report is against that", "[quality]") {
   const Bits bits{{1, 32, 32}, 0.02};
   const Model<float> model = bits.model();
   const Batch<float> truth = bits.draw(4096, 3);
-  const Batch<float> plain = sample(model, default_sampler(model.options(), 5), {.count = 2048}).samples;
   const Sketch<float> sketch = make_sketch(bits.draw(4000, 1), bits.shape);
   for (const RunOutline& outline : {RunOutline(5), RunOutline(trailing(5))}) {
+    const Batch<float> plain =
+        sample(model, detail::plain_sampler(model.options(), outline), {.count = 2048}).samples;
     const auto calibration = calibrate(model, outline, sketch, {.count = 1024});
     const Batch<float> x = sample(model, calibration, {.count = 2048}).samples;
     CAPTURE(calibration.validation);
@@ -74,7 +70,8 @@ TEST_CASE("A good last map is kept", "[quality]") {
     const Model<float> model = testing::normal(shape, wanted);
     const Sketch<float> sketch =
         make_sketch(Batch<float>(wanted * Noise{1}.batch<float>(4000, shape.dimension())), shape);
-    for (const auto& calibration : {calibrate(model, trailing(4), sketch), calibrate(model, trailing(4))}) {
+    for (const auto& calibration :
+         {calibrate(model, trailing(4), sketch), calibrate(model, trailing(4), sketch_model(model))}) {
       CAPTURE(shape, calibration.validation);
       CHECK(calibration.validation.kept == Verdict::whole);
       CHECK(std::abs(deviation(sample(model, calibration, {.count = 512}).samples) / wanted - 1) < 0.03);
@@ -82,30 +79,34 @@ TEST_CASE("A good last map is kept", "[quality]") {
   }
 }
 
-TEST_CASE("A named solver that loses to the default gives way, unless it must stay") {
-  const Bits bits{{4}, 0.2};
-  const Model<float> model = bits.model();
-  // It stops so soon that no map could sharpen what it leaves.
-  const Sampler named{Ddim{}, Grid::from_ratios(model.schedule(), {150, 120, 90, 70, 50, 40, 0})};
-  const auto replaced = calibrate(model, named, {.count = 1024});
-  CAPTURE(replaced.validation);
-  REQUIRE(replaced.replaced);
-  CHECK(!replaced.has_maps());
-  const Judged& loser = replaced.validation.candidates[0];
-  CHECK(loser.name == "ddim, as named");
-  CHECK(loser.outcome == "rejected: its sliced W2 is higher than that of unipc-2, the default");
-  CHECK(loser.score.sliced_w2 > 2 * winner(replaced.validation).score.sliced_w2);
-  CHECK(replaced.validation.plain == "unipc-2, the default");
+TEST_CASE("A named solver is kept, and without a sketch only its levels are chosen") {
+  const Model<float> model = testing::two({{2, 6, 6}});
+  RunOutline outline(4);
+  outline.solver = make_solver("dpmpp-2m");
+  const auto placed = calibrate(model, outline, {.count = 32});
+  CHECK(placed.sampler.solver == *outline.solver);
+  CHECK(testing::run_error(model, placed) <
+        0.9 * testing::run_error(model, default_sampler(model.options(), 4, *outline.solver)));
 
   const testing::TemporaryFolder folder;
-  io::write_calibration(folder / "file", replaced);
-  const auto read = io::read_calibration<double>(folder / "file");
-  CHECK(text(read.validation) == text(replaced.validation));
-  CHECK_NOTHROW(read.require_sampler(named));
-  CHECK_REFUSED(read.require_sampler({Heun{}, named.grid}), "it replaced the sampler that was named");
+  io::write_calibration(folder / "file", calibrate(model, trailing(4)));
+  const auto named = io::read_calibration<float>(folder / "file");
+  CHECK_NOTHROW(named.require_sampler(trailing(4)));
+  CHECK(named.model_evaluations == 0);
+  CHECK(text(named.validation).contains("sketch_model"));
+}
 
-  const auto kept = calibrate(model, named, {.count = 1024, .replace = false});
-  CHECK((kept.sampler.solver == named.solver && kept.sampler.grid == named.grid));
+TEST_CASE("A fit that is no better gives way to the plain sampler, and the report says so") {
+  // Once the fit is over, the model becomes another.
+  bool changed = false;
+  const Model<float> model = testing::elementwise<float>({{2, 6, 6}}, [&](double y, double ratio, auto...) {
+    return testing::two_modes(y, ratio, 0, changed ? 0.1 : 0.6, 0.3);
+  });
+  const auto reporter = [&](std::string_view stage, double /*share*/) { changed = stage == "checking"; };
+  const auto calibration = calibrate(model, 8, {.count = 16, .reporter = reporter});
+  CHECK(calibration.validation.kept == Verdict::plain);
+  CHECK_NOTHROW(calibration.require_sampler(default_sampler(model.options(), 8)));
+  CHECK(calibration.validation.candidates.at(1).outcome == "rejected: it ends no nearer the long runs");
 }
 
 TEST_CASE("A run that stops just short of clean data gets its texture maps, and one that stops early none",
@@ -117,11 +118,11 @@ TEST_CASE("A run that stops just short of clean data gets its texture maps, and 
     Sketch<float> sketch = make_sketch(data, shape);
     if (end < 0.5) sketch.slices.clear();  // They would leave nothing for the texture maps to do.
     const Sampler sampler{Ddim{}, Grid::from_ratios(model.schedule(), {14, 4, 1.6, 0.7, end})};
-    const auto calibration = calibrate(model, sampler, sketch, {.count = 1024, .replace = false});
+    const auto calibration = calibrate(model, sampler, sketch, {.count = 1024});
     CAPTURE(end, calibration.validation);
     REQUIRE(calibration.has_maps());
     CHECK(calibration.corrections.back().texture.empty() == (end == 0.5));
-    CHECK(winner(calibration.validation).name.ends_with("texture") == (end != 0.5));
+    CHECK(calibration.validation.candidates.back().name.ends_with("texture") == (end != 0.5));
     const Level level = sampler.grid.levels.back();
     const double wanted = std::hypot(level.alpha * deviation(data), level.sigma);
     CHECK(std::abs(deviation(sample(model, calibration, {.count = 512}).samples) / wanted - 1) < 0.05);

@@ -21,7 +21,7 @@ double height_of(io::Picture& picture, const io::Picture::Colour& colour, Index 
   return total / count;
 }
 
-TEST_CASE("A report's samples come from one noise, and its chart has the judge's errors") {
+TEST_CASE("A report's samples come from one noise, and its chart has the check's errors") {
   const Model<float> model = testing::two_tones<float>({.shape = {1, 8, 8}});
   Calibration<float> calibration = calibrate(model, 4, {.count = 16});
   const Validation& report = calibration.validation;
@@ -34,7 +34,7 @@ TEST_CASE("A report's samples come from one noise, and its chart has the judge's
   CHECK(gap(2) < 0.6);
   REQUIRE(report.trends[0].points.size() >= 2);
   CHECK(report.trends[0].points[0] == std::array{4.0, report.before.error});
-  CHECK(report.trends[0].points[1][0] == 8);
+  CHECK(report.trends[0].points[1][0] == 6);
   CHECK(report.trends[0].points[1][1] < report.before.error);
   CHECK(io::draw_report(calibration).width() > 900);
 
@@ -44,10 +44,10 @@ TEST_CASE("A report's samples come from one noise, and its chart has the judge's
   io::Picture chart = io::draw_report(calibration);
   CHECK(height_of(chart, {213, 94, 0}, 350) > height_of(chart, {0, 114, 178}, 350) + 50);
   calibration.validation.candidates.clear();
-  CHECK_REFUSED(io::draw_report(calibration), "was not judged");
+  CHECK_REFUSED(io::draw_report(calibration), "was not checked");
 }
 
-TEST_CASE("With a sketch, the chart option judges the default sampler at more steps") {
+TEST_CASE("With a sketch, the chart option runs the default sampler at more steps") {
   const Mixture<float> plane = testing::example_mixture<float>("plane");
   const auto calibration =
       calibrate(plane.model(), 2, make_sketch(plane.draw(2000)), {.count = 512, .chart = true});

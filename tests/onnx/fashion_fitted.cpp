@@ -34,13 +34,11 @@ TEST_CASE("A solver fitted to a real network on some classes gains on the others
   CHECK(median_error(calibration) < 0.45 * plain);
   CHECK(calibration.validation.after.error < 0.8 * calibration.validation.before.error);
 
-  // Only what varied in the fit may vary in replay.
   CHECK(sample(flow(Batch<double>{{2}}), calibration, {.count = 1}).model_calls == 10);
-  CHECK_REFUSED(sample(flow(Batch<double>{{2}}, 4), calibration, {.count = 1}), "another condition");
-  CHECK_REFUSED(sample(flow(Batch<double>{{2}}, 3, 9), calibration, {.count = 1}), "another condition");
-  const auto single =
-      calibrate(flow(Batch<double>{{0}}), 2, {.count = 8, .validate = false, .refine = false});
-  CHECK_REFUSED(sample(model, single, {.count = 1}), "another condition");
+  const Model<float> stronger = flow(Batch<double>{{2, 5, 8}}, 6);
+  const Batch<float> aim = sample(stronger, default_sampler(model.options(), 30), fresh).samples;
+  CHECK((sample(stronger, calibration, fresh).samples - aim).norm() <
+        (sample(stronger, default_sampler(model.options(), 5), fresh).samples - aim).norm());
 }
 
 TEST_CASE("Images on another scale are refused, and a guided model's own class is not", "[quality]") {
@@ -51,13 +49,18 @@ TEST_CASE("Images on another scale are refused, and a guided model's own class i
   const auto gather = [](const Model<float>& model, const Batch<float>& data) {
     const Sketch<float> sketch =
         make_sketch(data, model.options().shape, {.condition = model.options().condition});
-    const CalibrateOptions options{.count = 256};
-    detail::References<float>(model, 2, &sketch, options).gather();
+    const auto reporter = [](std::string_view stage, double /*share*/) {
+      require(stage != "maps", "accepted");
+    };
+    return calibrate(model, testing::sampler("ddim", 2, model.schedule()), sketch,
+                     {.count = 256, .reporter = reporter});
   };
   CHECK_REFUSED(gather(plain, (127.5F * (images.array() + 1)).round()), "the data's values run from 0 to 2");
   CHECK_REFUSED(gather(plain, images.array() / 2 + 0.5F), "and the model's from -1");
   CHECK_REFUSED(gather(plain, (images.array() > 0).cast<float>() / 127.5F - 1), "from -1 to -0.99");
-  CHECK_NOTHROW(gather(flow(Batch<double>{{4}}, 6), images));
+  CHECK_REFUSED(gather(plain, (images.array() / 2 + 0.5F - 0.449F) / 0.226F),
+                "the data's values run from -1.9");
+  CHECK_REFUSED(gather(flow(Batch<double>{{4}}, 6), images), "accepted");
 }
 
 }  // namespace onnx_fashion_fitted

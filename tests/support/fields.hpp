@@ -38,6 +38,30 @@ chardiff::Model<Scalar> two_tones(chardiff::ModelOptions options, double scale =
       });
 }
 
+/// The exact estimate of x0 for values that are m + a or m - a, plus noise of deviation s.
+inline double two_modes(double y, double ratio, double m, double a, double s) {
+  const double variance = s * s + ratio * ratio;
+  const double tone = m + a * std::tanh(a * (y - m) / variance);
+  return tone + s * s / variance * (y - tone);
+}
+
+inline chardiff::Model<float> two(chardiff::ModelOptions options, double m = 0, double a = 0.6,
+                                  double s = 0.3) {
+  return elementwise<float>(std::move(options),
+                            [=](double y, double ratio, auto...) { return two_modes(y, ratio, m, a, s); });
+}
+
+/// The root mean square distance of a sampler or a calibration from a very long run, over the data's
+/// deviation.
+template <class Run>
+double run_error(const chardiff::Model<float>& model, const Run& run) {
+  using namespace chardiff;
+  const SampleOptions<float> fresh{.count = 128, .seed = 9};
+  const Grid fine = make_grid(model.schedule(), {.steps = 200, .spacing = Spacing::log_snr});
+  const Batch<float> truth = sample(model, {UniPc{.points = 3}, fine}, fresh).samples;
+  return (sample(model, run, fresh).samples - truth).norm() / (truth.array() - truth.mean()).matrix().norm();
+}
+
 /// Images of independent pixels, a share of them 1 and the rest -1.
 struct Bits {
   chardiff::Shape shape;

@@ -48,13 +48,20 @@ inline Model<float> video_model(const std::string& label) {
            .predicts = Prediction::clean,
            .schedule = Schedule::vp(),
            .condition = label + "; guided",
-           .mixed = {label}}};
+           .conditions = 1}};
 }
 
 inline Batch<float> start(Index dimension) {
   return Batch<float>::NullaryExpr(8, dimension, [=](Index i, Index j) {
     return static_cast<float>(1.5 * std::sin(std::pow(static_cast<double>(i * dimension + j), 2)));
   });
+}
+
+/// The last rows are no noise, so a run that watches itself finds them unusual.
+inline Batch<float> mixed_start(Index dimension) {
+  Batch<float> x = start(dimension) / 1.06F;
+  x.bottomRows(3).array() += 9;
+  return x;
 }
 
 /// A row of values that depends on what each part of a sketch but its profile means, given two samples.

@@ -105,7 +105,7 @@ struct Case {
     if (!solver.empty()) outline.solver = make_solver(solver);
     if (!grid.empty())
       outline.grid = make_grid(schedule, {.steps = outline.steps, .spacing = spacing_names().parse(grid)});
-    if (solver.empty() && sketched == 0) count /= 16;
+    if (sketched == 0) count /= 16;
     name += text("; ", process_names().name(schedule.process), ' ', betas_names().name(schedule.betas), ", ",
                  outline.steps, " steps ", solver, ' ', grid, ", sketch ", sketched, ", count ", count);
   }
@@ -119,7 +119,7 @@ struct Figures {
 
 struct Outcome {
   Figures ours;
-  Figures plain;  ///< The default or the named sampler, whichever has the lower sliced W2.
+  Figures plain;  ///< The named sampler, or else the default.
   double floor;   ///< The sliced W2 of exact draws.
   Index samples;
   Validation report;
@@ -163,12 +163,8 @@ inline Outcome run(const Case& setting, Index samples) {
     return Figures{sliced_wasserstein(x, truth, 16, 4), target.off_share(x),
                    (x.topRows(pairs) - ends).rowwise().norm().mean()};
   };
-  Outcome outcome{measure(calibration), measure(default_sampler(model.options(), setting.outline.steps)), 0,
+  Outcome outcome{measure(calibration), measure(detail::plain_sampler(model.options(), setting.outline)), 0,
                   samples, calibration.validation};
-  if (const auto named = detail::named_sampler(model, setting.outline)) {
-    const Figures other = measure(*named);
-    if (other.w2 < outcome.plain.w2) outcome.plain = other;
-  }
   for (const std::uint64_t seed : {5, 6, 7})
     outcome.floor += sliced_wasserstein(target.draw(samples, seed), truth, 16, 4) / 3;
   return outcome;

@@ -60,6 +60,19 @@ struct BandLayout {
     return band;
   }
 
+  /// For samples with other sides, if it has no coarse axes. A ring counts cycles across the whole sample,
+  /// and any that is finer than those known joins the last of them.
+  [[nodiscard]] BandLayout resized(const Volume& sides) const {
+    BandLayout other{sides, centres, spreads, channel_axes};
+    for (Index cell = 0; cell < other.cells(); ++cell) {
+      const Index plane = std::min(cell % other.plane_rings(), plane_rings() - 1);
+      const Index frame = std::min(cell / other.plane_rings() % other.frame_rings(), frame_rings() - 1);
+      const Index channel = cell / other.plane_rings() / other.frame_rings();
+      other.cell_bands.push_back(cell_bands[(channel * frame_rings() + frame) * plane_rings() + plane]);
+    }
+    return other;
+  }
+
   /// Fails unless the parts fit each other.
   void check() const {
     const Index channels = volume.channels;

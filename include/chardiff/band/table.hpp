@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <mutex>
@@ -50,14 +51,48 @@ struct Gates {
   bool operator==(const Gates&) const = default;
 };
 
+/// What a term is made of: the samples' mean, the estimate of the noise, or that of x0 less the mean.
+enum class Signal { mean, noise, estimate };
+
+/// One thing that a row weighs in each band. At age 0 it is a signal's latest value. At age k it is the
+/// change that the signal made k - 1 steps ago, which is 0 until there are two values for it.
+struct Term {
+  Signal signal;
+  int age = 0;
+
+  static constexpr Index most = 16;  ///< In a table.
+
+  bool operator==(const Term&) const = default;
+
+  /// Calls `visit(step, sign)` on the values of the signal that make this term in a step.
+  template <class Visit>
+  void for_values(int step, const Visit& visit) const {
+    if (age > step) return;
+    visit(age == 0 ? step : step - age + 1, 1);
+    if (age > 0) visit(step - age, -1);
+  }
+};
+
+/// The terms of a new table. Fitting, replay, files and the tensor code all follow a table's own list.
+/// The noise's changes would fit a little better, but they magnify a caller's edits, as in inpainting.
+inline std::vector<Term> fitted_terms() {
+  using enum Signal;
+  return {{mean}, {noise}, {estimate}, {estimate, 1}, {estimate, 2}, {estimate, 3}, {estimate, 4}};
+}
+
+/// A few numbers that sum up a sample's estimate of x0 in one step: its mean, its size and its kurtosis, and
+/// last the size of its change. Only that last is blind to where the data lies.
+using Signs = std::array<double, 4>;
+
 /// What one move of the fitted solver adds to DDIM's.
 struct FittedRow {
-  /// In each band: the samples' mean, the noise, the estimate of x0 less that mean, its last change, and the
-  /// change before. Keeping older estimates gained nothing.
-  static constexpr Index terms = 5;
-
-  std::vector<double> weights{};  ///< `terms` for each band.
+  std::vector<double> weights{};  ///< One for each term in each band.
   Gates gates{};
+  /// For a sample whose signs have left their usual range: weights that serve data wherever it lies, with no
+  /// gates. Empty if the row is not watched.
+  std::vector<double> tied{};
+  Signs least{};
+  Signs most{};
 
   bool operator==(const FittedRow&) const = default;
 };
@@ -69,15 +104,42 @@ struct FittedTable {
   /// Row 0 makes the first state from unit noise, and is empty if the noise is used as it is. Row i + 1 is
   /// step i.
   std::vector<FittedRow> rows{};
+  std::vector<Term> terms = fitted_terms();
 
   [[nodiscard]] bool has_start() const { return !rows[0].weights.empty(); }
+  [[nodiscard]] bool watched() const { return !rows.back().tied.empty(); }
+
+  /// Whether it serves samples of another size, as it knows frequencies but no fixed layout.
+  [[nodiscard]] bool serves(const Volume& volume) const {
+    const BandLayout& own = bands->layout();
+    return volume == own.volume ||
+           (watched() && own.coarse.empty() && volume.channels == own.volume.channels);
+  }
+
+  /// The same table for such samples.
+  [[nodiscard]] FittedTable resized(const Volume& volume) const {
+    FittedTable other = *this;
+    other.bands = std::make_shared<const SharedBands>(bands->layout().resized(volume));
+    for (FittedRow& row : other.rows) {
+      for (std::vector<double>* weights : {&row.weights, &row.tied})
+        weights->resize(std::min(weights->size(), other.bands->layout().bands() * terms.size()));
+    }
+    return other;
+  }
 
   /// Fails unless the parts fit each other.
   void check() const {
     require(rows.size() == levels.size() && rows.size() >= 2, "the fitted solver needs a row for each level");
+    const auto known = [](const Term& term) {
+      return term.signal <= Signal::estimate && term.age >= 0 &&
+             term.age < (term.signal == Signal::mean ? 1 : Term::most);
+    };
+    require(!terms.empty() && std::ssize(terms) <= Term::most && std::ranges::all_of(terms, known),
+            "the fitted solver's terms are not known");
     for (std::size_t i = has_start() ? 0 : 1; i < rows.size(); ++i) {
-      const Gates& gates = rows[i].gates;
-      require(std::ssize(rows[i].weights) == bands->layout().bands() * FittedRow::terms &&
+      const auto& [weights, gates, tied, least, most] = rows[i];
+      require(weights.size() == bands->layout().bands() * terms.size() &&
+                  tied.size() == (i > 0 && watched() ? weights.size() : 0) &&
                   std::ssize(gates.weights) == (i == 0 ? 0 : Gates::features) && gates.low < gates.high &&
                   gates.knee > 0,
               "row ", i, " of the fitted solver does not fit its bands and gates");
@@ -85,7 +147,7 @@ struct FittedTable {
   }
 
   bool operator==(const FittedTable& other) const {
-    return rows == other.rows && bands->layout() == other.bands->layout();
+    return rows == other.rows && terms == other.terms && bands->layout() == other.bands->layout();
   }
 };
 

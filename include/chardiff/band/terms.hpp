@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <memory>
-#include <utility>
+#include <cmath>
+#include <span>
+#include <vector>
 
 #include "chardiff/band/gates.hpp"
 
@@ -14,22 +15,30 @@ namespace chardiff::detail {
 template <class Scalar>
 class Terms {
  public:
-  Terms(const Bands<Scalar>& bands, Index samples)
-      : bands_(&bands), lines_(Batch<Scalar>::Zero(samples * lines, bands.dimension())) {}
+  /// The coefficients of each term, and room for one more line.
+  using Lines = std::array<const Scalar*, Term::most + 1>;
 
-  [[nodiscard]] GateInputs<Scalar> pixels(Index i) const {
-    return {line(i, clean), line(i, noise), line(i, change)};
+  Terms(const Bands<Scalar>& bands, std::span<const Term> terms, Index samples)
+      : bands_(&bands), terms_(terms), steps_(samples) {
+    for (const Term& term : terms) depth(term.signal) = std::max<Index>(depth(term.signal), term.age);
+    lines_.setZero(samples * each(), bands.dimension());
   }
 
-  [[nodiscard]] std::array<const Scalar*, FittedRow::terms> coefficients(Index i) const {
-    return {bands_->mean(), line(i, noise_bands), line(i, clean_bands), line(i, change_bands),
-            line(i, earlier_bands)};
+  [[nodiscard]] Index count() const { return std::ssize(terms_); }
+
+  [[nodiscard]] GateInputs<Scalar> pixels(Index i) const { return {line(i, 0), line(i, 1), line(i, 2)}; }
+
+  [[nodiscard]] Lines coefficients(Index i) const {
+    Lines all{};
+    for (Index k = 0; k < count(); ++k)
+      all[k] = terms_[k].signal == Signal::mean ? bands_->mean() : line(i, terms_[k]);
+    return all;
   }
 
   /// Takes the unit noise that a sample starts from.
   void begin(Index i, const Scalar* unit, TransformRoom<Scalar>& room) {
-    std::copy_n(unit, lines_.cols(), line(i, noise));
-    bands_->project(unit, line(i, noise_bands), room);
+    std::copy_n(unit, lines_.cols(), line(i, 1));
+    bands_->project(unit, line(i, Term{Signal::noise}), room);
   }
 
   /// Takes the model's estimate of x0 at x, at the start of a move.
@@ -38,54 +47,93 @@ class Terms {
     const auto alpha = static_cast<Scalar>(move.from.alpha);
     const auto inverse = static_cast<Scalar>(1 / move.from.sigma);
     const Scalar changed = move.step > 0 ? 1 : 0;
-    for_each_value([=, d = line(i, clean), e = line(i, noise), c = line(i, change)](Index j) {
+    steps_[i] = move.step;
+    for_each_value([=, d = line(i, 0), e = line(i, 1), c = line(i, 2)](Index j) {
       e[j] = (x[j] - alpha * estimate[j]) * inverse;
       c[j] = changed * (estimate[j] - d[j]);
       d[j] = estimate[j];
     });
-    bands_->project(line(i, noise), line(i, noise_bands), room);
-    bands_->project(estimate, room.spare(), room);
-    for_each_value([=, now = room.spare(), mean = bands_->mean(), d = line(i, clean_bands),
-                    c = line(i, change_bands), e = line(i, earlier_bands)](Index j) {
-      const Scalar offset = now[j] - mean[j];
-      e[j] = c[j];
-      c[j] = changed * (offset - d[j]);
-      d[j] = offset;
-    });
+    for (const Signal signal : {Signal::noise, Signal::estimate}) {
+      const Scalar centred = signal == Signal::estimate ? 1 : 0;
+      bands_->project(line(i, signal == Signal::estimate ? 0 : 1), room.spare(), room);
+      for_each_value([=, now = room.spare(), mean = bands_->mean(), value = line(i, Term{signal}),
+                      change = line(i, Term{signal, 1})](Index j) {
+        const Scalar latest = now[j] - centred * mean[j];
+        change[j] = changed * (latest - value[j]);
+        value[j] = latest;
+      });
+    }
+  }
+
+  /// Of the latest estimate, in units of each channel's spread. The floors keep a value that is all but
+  /// constant from seeming to change by a large factor.
+  [[nodiscard]] Signs signs(Index i) const {
+    const BandLayout& layout = bands_->layout();
+    const Index size = layout.volume.pixels();
+    Signs sums{};
+    for (Index c = 0; c < layout.volume.channels; ++c) {
+      const auto inverse = static_cast<Scalar>(1 / layout.spreads[c]);
+      const auto u =
+          (ConstLine<Scalar>(line(i, 0) + c * size, size) - static_cast<Scalar>(layout.centres[c])) * inverse;
+      sums[0] += u.sum();
+      sums[1] += u.square().sum();
+      sums[2] += u.square().square().sum();
+      sums[3] += (ConstLine<Scalar>(line(i, 2) + c * size, size) * inverse).square().sum();
+    }
+    for (double& sum : sums) sum /= static_cast<double>(lines_.cols());
+    const double energy = std::log(sums[1] + 0.01);
+    return {sums[0], energy, std::log(sums[2] + 1e-4) - 2 * energy, std::log(sums[3] + 1e-4)};
   }
 
   /// out = DDIM's state at a level.
   void plain(Index i, const Level& to, Scalar* out) const {
     for_each_value([out, alpha = static_cast<Scalar>(to.alpha), sigma = static_cast<Scalar>(to.sigma),
-                    d = line(i, clean),
-                    e = line(i, noise)](Index j) { out[j] = alpha * d[j] + sigma * e[j]; });
+                    d = line(i, 0), e = line(i, 1)](Index j) { out[j] = alpha * d[j] + sigma * e[j]; });
   }
 
-  /// out += the terms under a row's weights for each band.
-  void add_banded(Index i, const FittedRow& row, Scalar* out, TransformRoom<Scalar>& room) const {
-    bands_->for_stretches([&](Index band, Index first, Index size) {
-      std::array<Scalar, FittedRow::terms> w;
-      std::copy_n(&row.weights[band * FittedRow::terms], FittedRow::terms, w.begin());
-      for_lanes(size, [w, first, t = coefficients(i), sum = room.spare()](Index k) {
-        const Index j = first + k;
-        sum[j] = w[0] * t[0][j] + w[1] * t[1][j] + w[2] * t[2][j] + w[3] * t[3][j] + w[4] * t[4][j];
-      });
+  /// out += the terms under these weights for each band.
+  void add_banded(Index i, const std::vector<double>& weights, Scalar* out,
+                  TransformRoom<Scalar>& room) const {
+    const Lines lines = coefficients(i);
+    bands_->for_stretches([&, sums = room.spare(), terms = count()](Index band, Index first, Index size) {
+      std::array<Scalar, Term::most> w;
+      std::copy_n(&weights[band * terms], terms, w.begin());
+      Index j = first;
+      for (; j + lanes<Scalar> <= first + size; j += lanes<Scalar>) {
+        Pack<Scalar> sum(Scalar(0));
+        for (Index k = 0; k < terms; ++k) sum = xsimd::fma(Pack<Scalar>(w[k]), load(lines[k] + j), sum);
+        store(sums + j, sum);
+      }
+      for (; j < first + size; ++j) {
+        Scalar sum = 0;
+        for (Index k = 0; k < terms; ++k) sum += w[k] * lines[k][j];
+        sums[j] = sum;
+      }
     });
     bands_->lift(room.spare(), out, room);
   }
 
-  /// out = the state that a row makes at a level.
-  void combine(Index i, const FittedRow& row, const Level& to, Scalar* out,
-               TransformRoom<Scalar>& room) const {
+  /// out = the state that a row makes at a level, with its `tied` weights or its own.
+  void combine(Index i, const FittedRow& row, const Level& to, Scalar* out, TransformRoom<Scalar>& room,
+               bool tied = false) const {
     plain(i, to, out);
-    add_gated(row.gates, bands_->layout(), pixels(i), out);
-    add_banded(i, row, out, room);
+    if (!tied) add_gated(row.gates, bands_->layout(), pixels(i), out);
+    add_banded(i, tied ? row.tied : row.weights, out, room);
   }
 
  private:
-  enum Name : Index { clean, noise, change, noise_bands, clean_bands, change_bands, earlier_bands, lines };
+  auto& depth(this auto& self, Signal signal) { return self.depths_[static_cast<int>(signal)]; }
 
-  auto* line(this auto& self, Index i, Name name) { return &self.lines_(i * lines + name, 0); }
+  /// A sample has three lines of pixels. Then each signal has its value, and a ring of its changes.
+  [[nodiscard]] Index each() const { return 5 + depth(Signal::noise) + depth(Signal::estimate); }
+
+  auto* line(this auto& self, Index i, Index at) { return &self.lines_(i * self.each() + at, 0); }
+
+  auto* line(this auto& self, Index i, Term term) {
+    const Index value = term.signal == Signal::noise ? 3 : 4 + self.depth(Signal::noise);
+    const Index ring = self.depth(term.signal);
+    return self.line(i, term.age == 0 ? value : value + 1 + (self.steps_[i] + ring + 1 - term.age) % ring);
+  }
 
   template <class Work>
   void for_each_value(const Work& work) const {
@@ -95,50 +143,10 @@ class Terms {
   }
 
   const Bands<Scalar>* bands_;
+  std::span<const Term> terms_;
+  std::array<Index, 3> depths_{1, 1, 1};
+  std::vector<int> steps_;  // The latest that each sample has absorbed.
   Batch<Scalar> lines_;
-};
-
-/// One batch's run through the steps of a table, which must outlive it. Nothing is allocated in a step.
-template <class Scalar>
-class TableRun {
- public:
-  TableRun(const FittedTable& table, ConstView<Scalar> x)
-      : table_(&table), terms_(bands_for(table, x), x.rows()), rooms_(x.rows(), x.cols()) {}
-
-  /// Moves x in place, given the model's estimate of x0 there.
-  void step(View<Scalar> x, const Scalar* clean, const Move& move) {
-    rooms_.each(x.rows(), [&](Index i, TransformRoom<Scalar>& room) {
-      terms_.absorb(i, &x(i, 0), clean + i * x.cols(), move, room);
-      terms_.combine(i, table_->rows[move.step + 1], move.to, &x(i, 0), room);
-    });
-  }
-
-  /// What the latest step weighed.
-  [[nodiscard]] const Terms<Scalar>& terms() const { return terms_; }
-
-  /// Turns unit noise into the first state, in place, by the table's first row.
-  static void start(const FittedTable& table, View<Scalar> x) {
-    const ConstView<Scalar> batch = x;
-    const Bands<Scalar>& bands = bands_for(table, batch);
-    for_parts(x.rows(), part_length(x.rows(), 1, thread_count()), [&](Index first, Index size) {
-      Terms<Scalar> terms(bands, 1);
-      TransformRoom<Scalar> room(x.cols());
-      for (Index i = first; i < first + size; ++i) {
-        terms.begin(0, &x(i, 0), room);
-        terms.combine(0, table.rows[0], table.levels[0], &x(i, 0), room);
-      }
-    });
-  }
-
- private:
-  static const Bands<Scalar>& bands_for(const FittedTable& table, const ConstView<Scalar>& x) {
-    require_size(x, x.rows(), table.bands->layout().volume.dimension(), "the fitted solver's batch");
-    return table.bands->template in<Scalar>();
-  }
-
-  const FittedTable* table_;
-  Terms<Scalar> terms_;
-  Rooms<Scalar> rooms_;
 };
 
 }  // namespace chardiff::detail

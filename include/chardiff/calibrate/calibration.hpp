@@ -11,24 +11,11 @@
 #include "chardiff/calibrate/signature.hpp"
 #include "chardiff/guide/projection.hpp"
 #include "chardiff/sample.hpp"
+#include "chardiff/solver/defaults.hpp"
 
 namespace chardiff {
 
 namespace detail {
-
-/// Whether two conditions differ only in the values of these parts `name=value` of the first.
-inline bool same_but_for(const std::vector<std::string>& parts, const std::string& mine, std::string theirs) {
-  std::size_t from = 0;
-  for (const std::string& part : parts) {
-    const std::size_t at = mine.find(part, from);
-    if (at == std::string::npos) continue;
-    const std::size_t value = at + part.rfind('=') + 1;
-    if (theirs.compare(0, value, mine, 0, value) != 0) return false;
-    from = at + part.size();
-    theirs.replace(value, theirs.find_first_of(",;", value) - value, mine, value, from - value);
-  }
-  return mine == theirs;
-}
 
 /// The first way in which a grid differs from another, in words. Empty if there is none.
 inline std::string difference(const Grid& mine, const Grid& other) {
@@ -47,7 +34,8 @@ inline std::string difference(const Grid& mine, const Grid& other) {
 
 /// A sampler, with any start and maps that were fitted for it, to be replayed on any noise. Replay is a
 /// fixed function of one sample, so samples are independent, any batch size works, and the sketch is not
-/// needed. It belongs to one model, condition, solver and grid. Several runs may use one calibration at once.
+/// needed. Maps belong to one model and condition; a fitted solver alone serves others. Several runs may use
+/// one calibration at once.
 template <class Scalar>
 struct Calibration {
   ModelOptions model;
@@ -58,9 +46,9 @@ struct Calibration {
   std::vector<Correction<Scalar>> corrections{};  ///< One for each step.
   Validation validation{};
   Index model_evaluations = 0;  ///< The one-time cost: samples times model calls, over all stages.
-  std::optional<detail::Signature> signature{};  ///< For a model with no id, under one condition.
-  std::optional<Sampler> replaced{};             ///< The sampler that was named, if another won.
+  std::optional<detail::Signature> signature{};  ///< For a model that declares no conditions.
   std::map<std::string, std::string> notes{};    ///< Yours, or a wrapper's. A file keeps them.
+  bool any_condition = false;                    ///< Whether it serves other prompts and other guidance.
   bool part_way = false;  ///< Whether runs start from data, given as `from`, rather than from noise.
 
   /// In your own loop: turns unit normal noise into the first state, in place.
@@ -83,34 +71,52 @@ struct Calibration {
     const auto same = [](const char* what, const auto& mine, const auto& theirs) {
       require(mine == theirs, "the calibration is for another ", what, ": '", mine, "', not '", theirs, "'");
     };
-    same("model", model.id, other.id);
-    same("shape", model.shape, other.shape);
-    if (!detail::same_but_for(model.mixed, model.condition, other.condition))
-      same("condition", model.condition, other.condition);
+    if (!(signature || any_condition) || !(model.id.empty() || other.id.empty()))
+      same("model", model.id, other.id);
+    if (!resizes_to(other.shape)) same("shape", model.shape, other.shape);
+    if (!any_condition) same("condition", model.condition, other.condition);
     same("prediction type", prediction_names().name(model.predicts), prediction_names().name(other.predicts));
     require(model.clipped_to == other.clipped_to,
             "the calibration is for another clipping of the model's estimates");
     require(model.schedule.matches(other.schedule), "the calibration is for another schedule");
   }
 
-  /// The same, and for a model with no id, unless it answers as that one did. The first such check of a model
-  /// costs a few evaluations, under the condition of this sample.
+  /// The same, and unless both have an id, the model must answer as that one did. That costs a few
+  /// evaluations, under the condition of this sample.
   void require_model(const Model<Scalar>& other, Index sample = 0) const {
     require_model(other.options());
+    const bool vouched = !model.id.empty() && !other.options().id.empty();
     // Maps and clusters move samples to one place. A solver follows the model's mean, wherever that lies.
-    if (signature) signature->require_match(other, !clusters && !has_maps(), sample);
+    if (signature && !vouched && other.options().shape == model.shape)
+      signature->require_match(other, any_condition, sample);
   }
 
-  /// Fails unless the solver and the grid are each this calibration's, or the one that it `replaced`.
+  /// Fails unless the solver and the grid are this calibration's.
   void require_sampler(const Sampler& other) const {
-    const bool stands_in =
-        replaced && std::abs(replaced->grid.start_scale / sampler.grid.start_scale - 1) < 0.01;
-    const char* note = replaced ? " (it replaced the sampler that was named, which did worse)" : "";
-    require(sampler.solver == other.solver || (stands_in && replaced->solver == other.solver),
-            "the calibration is for another solver: '", sampler.solver, "', not '", other.solver, "'", note);
+    require(sampler.solver == other.solver, "the calibration is for another solver: '", sampler.solver,
+            "', not '", other.solver, "'");
     const std::string difference = detail::difference(sampler.grid, other.grid);
-    require(difference.empty() || (stands_in && detail::difference(replaced->grid, other.grid).empty()),
-            "the calibration is for another grid: ", difference, note);
+    require(difference.empty(), "the calibration is for another grid: ", difference);
+  }
+
+  /// Whether `resized` can make it serve this shape.
+  [[nodiscard]] bool resizes_to(const Shape& shape) const {
+    const detail::FittedTable* table = sampler.solver.table();
+    return any_condition && shape.size() == model.shape.size() &&
+           (table == nullptr || table->serves(Volume::of(shape)));
+  }
+
+  /// For your own loop on samples with other sides. `sample` does this itself.
+  [[nodiscard]] Calibration resized(const Shape& shape) const {
+    require(shape == model.shape || resizes_to(shape), "the calibration is for the shape ", model.shape,
+            ", not ", shape);
+    Calibration other = *this;
+    if (std::exchange(other.model.shape, shape) == shape) return other;
+    other.signature.reset();
+    if (const detail::FittedTable* table = sampler.solver.table())
+      other.sampler.solver =
+          Fitted{std::make_shared<const detail::FittedTable>(table->resized(Volume::of(shape)))};
+    return other;
   }
 
   [[nodiscard]] bool has_maps() const {
@@ -149,7 +155,8 @@ struct Calibration {
   }
 };
 
-/// Draws samples with a calibration's solver, grid and maps.
+/// Draws samples with a calibration's solver, grid and maps. If over a tenth of them behave unlike any that a
+/// fitted solver saw, this is not the model that it knows, and the default sampler draws them all instead.
 template <class Scalar>
 Result<Scalar> sample(const Model<Scalar>& model, const Calibration<Scalar>& calibration,
                       SampleOptions<Scalar> options) {
@@ -157,8 +164,26 @@ Result<Scalar> sample(const Model<Scalar>& model, const Calibration<Scalar>& cal
   require((options.from.rows() > 0) == calibration.part_way, "the calibration was fitted to runs from ",
           calibration.part_way ? "data, and cannot start from noise" : "noise, and cannot start from data");
   calibration.require_model(model, options.first);
-  options.guide = calibration.guide();
-  return sample(model, calibration.sampler, options);
+  if (model.options().shape != calibration.model.shape)
+    return sample(model, calibration.resized(model.options().shape), std::move(options));
+  bool strayed = false;
+  SampleOptions<Scalar> watched = options;
+  watched.guide = calibration.guide();
+  watched.observer = [&](const Progress<Scalar>& progress) {
+    strayed = 10 * progress.strays > progress.x.rows();
+    return !strayed && (!options.observer || options.observer(progress));
+  };
+  Result<Scalar> tried = sample(model, calibration.sampler, watched);
+  if (!strayed) return tried;
+  const Grid& grid = calibration.sampler.grid;
+  const bool whole = !calibration.part_way && grid.levels.back().sigma == 0;
+  options.team = {};  // The other ranks may not be here.
+  Result<Scalar> plain =
+      sample(model, whole ? default_sampler(model.options(), grid.steps()) : Sampler{default_solver(), grid},
+             options);
+  plain.model_calls += tried.model_calls;
+  plain.fell_back = true;
+  return plain;
 }
 
 }  // namespace chardiff

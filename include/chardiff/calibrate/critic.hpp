@@ -5,7 +5,8 @@
 #include <limits>
 #include <vector>
 
-#include "chardiff/calibrate/references.hpp"
+#include "chardiff/band/layout.hpp"
+#include "chardiff/fit/long_runs.hpp"
 
 namespace chardiff::detail {
 
@@ -16,53 +17,54 @@ template <class Scalar>
 class Critic {
  public:
   struct Opinion {
-    /// For each sample, its displacement over the limit of the model's own. Over 1 is off.
-    std::vector<double> factors;
+    double off_share;  ///< Of samples that it would move further than the model's own.
+    double harm;  ///< The same, with each counted the more the further it is off.
     /// The mean logarithm of the displacements, less that of the model's own. It is negative if modes are too
     /// narrow.
-    double typical;
+    double width;
   };
 
-  explicit Critic(const References<Scalar>& references)
-      : model_(references.model), seed_(stage_seed(references.options, Stage::judge)) {
-    // Where the model misses the data, it cannot speak for the data more finely than that.
-    add_probe(references.sketch ? references.miss : tuning::faint * references.spread, references.spread);
+  /// `own` are the model's samples. They `miss` the data by this much, and so cannot speak for it more
+  /// finely.
+  Critic(const Model<Scalar>& model, ConstView<Scalar> own, double spread, double miss, std::uint64_t seed)
+      : model_(model), seed_(seed) {
+    add_probe(miss, spread);
     noise_ = probes_[0].ratio();
-    const bool simple = model_.options().shape.size() == 1 || model_.dimension() <= BandLayout::max_axes;
-    const bool sharp = simple && (references.sketch || references.conditions == 0);
-    if (sharp) {
+    if (model.options().shape.size() == 1 || model.dimension() <= BandLayout::max_axes) {
       // Vectors and short samples may be thinner than any noise, which would hide what leaves them. And they
       // may have modes of many widths, of which the narrowest would set the only limit.
-      noise_ = std::min(noise_, references.miss);
-      add_probe(tuning::wide_probe * references.spread, references.spread);
+      noise_ = std::min(noise_, miss);
+      add_probe(tuning::wide_probe * spread, spread);
     }
-    std::vector<std::vector<double>> own(2 * probes_.size());
-    for (const auto& [first, rows] : references.pieces()) {
-      const Batch<double> found = displacements(*rows, first);
-      for (Index i = 0; i < found.size(); ++i) own[i % found.cols()].push_back(found.data()[i]);
-    }
-    for (const double moved : own[0]) typical_ += std::log(moved) / static_cast<double>(own[0].size());
-    for (std::vector<double>& values : own) {
+    const Batch<double> found = displacements(own);
+    typical_ = found.col(0).array().log().mean();
+    for (Index k = 0; k < found.cols(); ++k) {
+      std::vector<double> values(found.col(k).begin(), found.col(k).end());
       // Long runs have a few samples that are off.
       const auto high =
           values.end() - 1 - static_cast<Index>(tuning::rare / 3 * static_cast<double>(values.size()));
-      std::nth_element(values.begin(), high, values.end());
+      std::ranges::nth_element(values, high);
       limits_.push_back(tuning::off_factor * *high);
     }
-    // Against long runs the ChF distance sees grain, and only single values count here.
-    if (!references.sketch && !sharp) limits_[0] = limits_[1];
   }
 
-  /// Of samples whose indices begin at `first`.
-  [[nodiscard]] Opinion operator()(ConstView<Scalar> x, Index first) const {
-    const Batch<double> found = displacements(x, first);
-    Opinion opinion{std::vector<double>(x.rows()), -typical_};
+  [[nodiscard]] Opinion operator()(ConstView<Scalar> x) const {
+    const Batch<double> found = displacements(x);
+    Opinion opinion{0, 0, found.col(0).array().log().mean() - typical_};
     for (Index i = 0; i < x.rows(); ++i) {
-      for (Index k = 0; k < found.cols(); ++k)
-        opinion.factors[i] = std::max(opinion.factors[i], found(i, k) / limits_[k]);
-      opinion.typical += std::log(found(i, 0)) / static_cast<double>(x.rows());
+      double factor = 0;
+      for (Index k = 0; k < found.cols(); ++k) factor = std::max(factor, found(i, k) / limits_[k]);
+      if (factor <= 1) continue;
+      opinion.off_share += 1 / static_cast<double>(x.rows());
+      opinion.harm += (1 + std::log(factor)) / static_cast<double>(x.rows());
     }
     return opinion;
+  }
+
+  /// Whether the harm to this many samples is beyond another, by more than chance.
+  static bool more_off(double harm, double other, Index count) {
+    other += tuning::rare;
+    return harm - other > 2 * std::sqrt((harm + other) / static_cast<double>(count));
   }
 
  private:
@@ -76,16 +78,14 @@ class Critic {
 
   /// For each sample and each probe: the root mean square and the largest value of how far the model moves
   /// it.
-  [[nodiscard]] Batch<double> displacements(ConstView<Scalar> x, Index first) const {
+  [[nodiscard]] Batch<double> displacements(ConstView<Scalar> x) const {
     const Index size = x.cols();
     const Batch<Scalar> noisy =
-        x +
-        static_cast<Scalar>(noise_) * Noise{seed_, Purpose::validation}.batch<Scalar>(x.rows(), size, first);
+        x + static_cast<Scalar>(noise_) * Noise{seed_, Purpose::validation}.batch<Scalar>(x.rows(), size);
     Batch<double> all(x.rows(), 2 * probes_.size());
     for (Index k = 0; k < std::ssize(probes_); ++k) {
       const Batch<Scalar> moves =
-          model_.denoise(Batch<Scalar>(static_cast<Scalar>(probes_[k].alpha) * noisy), {probes_[k], first}) -
-          noisy;
+          model_.denoise(Batch<Scalar>(static_cast<Scalar>(probes_[k].alpha) * noisy), probes_[k]) - noisy;
       for (Index i = 0; i < x.rows(); ++i) {
         const double rounding =
             16 * std::numeric_limits<float>::epsilon() * largest(&noisy(i, 0), size) + 1e-30;

@@ -1,14 +1,11 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
-#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "chardiff/calibrate/options.hpp"
-#include "chardiff/core/fingerprint.hpp"
 
 namespace chardiff::detail {
 
@@ -18,10 +15,9 @@ namespace chardiff::detail {
 template <class Scalar>
 class Meter {
  public:
-  using Array = typename Memory<Scalar>::Array;
-
-  Meter(const Model<Scalar>& model, const CalibrateOptions& options)
-      : inner_(model), options_(options), model_(wrapped()) {}
+  /// About `expected` rows will be given to the model.
+  Meter(const Model<Scalar>& model, const CalibrateOptions& options, Index expected)
+      : inner_(model), options_(options), model_(wrapped()), expected_(std::max<Index>(1, expected)) {}
   Meter(const Meter&) = delete;
   Meter& operator=(const Meter&) = delete;
   ~Meter() = default;
@@ -31,58 +27,12 @@ class Meter {
   /// From now on sample k is under condition `dealt[k]`, if the model declares conditions.
   void deal(std::vector<Index> dealt) { dealt_ = std::move(dealt); }
 
-  /// Names the stage that follows, in which about this many rows will be given to the model.
-  void begin(const char* stage, Index rows) {
-    stage_ = stage;
-    expected_ = std::max<Index>(1, rows);
-    done_ = 0;
-  }
+  void begin(const char* stage) { stage_ = stage; }
 
   /// Reports the progress, which lets the caller stop the job.
   void tick() const {
     if (options_.reporter)
       options_.reporter(stage_, std::min(static_cast<double>(done_) / static_cast<double>(expected_), 0.99));
-  }
-
-  /// The batch that `make` returns, which has this many rows. It is kept in the model's memory, and found
-  /// there if an earlier try made it. Every input besides the model and the options must be in `name`.
-  template <class Make>
-  Array kept(const std::string& name, Index rows, const Make& make) {
-    const ModelOptions& model = inner_.options();
-    const Team& team = options_.team;
-    const std::string key = Fingerprint()
-                                .add(text(model.id, '\n', model.condition, '\n', model.shape, sizeof(Scalar),
-                                          ' ', options_.seed, ' ', rows, name))
-                                .add(bytes_of(dealt_.data(), dealt_.size()))
-                                .hex();
-    Array found = team.rank == 0 ? inner_.memory().find(key) : nullptr;
-    if (team.agreed(found && found->rows() == rows && found->cols() == inner_.dimension()) == 0) {
-      found = std::make_shared<const Batch<Scalar>>(make());
-      if (team.rank == 0) inner_.memory().keep(key, found);
-    } else if (team.size > 1) {
-      Batch<Scalar> all = team.rank == 0 ? *found : Batch<Scalar>::Zero(rows, inner_.dimension());
-      share_rows<Scalar>(all, team);
-      found = std::make_shared<const Batch<Scalar>>(std::move(all));
-    }
-    return found;
-  }
-
-  /// What was kept under this name, if the model has just given the same. Otherwise it has changed, and all
-  /// that was kept of it is dropped.
-  Array confirmed(const std::string& name, const Batch<Scalar>& fresh, double spread) {
-    const auto earlier = [&] { return kept(name, fresh.rows(), [&] { return fresh; }); };
-    Array found = earlier();
-    if ((*found - fresh).rowwise().norm().maxCoeff() <= 1e-3 * spread * std::sqrt(fresh.cols())) return found;
-    forget();
-    return earlier();
-  }
-
-  void forget() const {
-    if (options_.team.rank == 0) inner_.memory().forget_runs();
-  }
-
-  void finish() const {
-    if (options_.team.rank == 0) inner_.memory().finish();
   }
 
   /// Over all ranks.
@@ -109,8 +59,8 @@ class Meter {
             }
           });
     };
-    if (!inner_.has_pullback()) return Model<Scalar>::wrap(inner_.options(), denoise);
-    return Model<Scalar>::wrap(
+    if (!inner_.has_pullback()) return inner_.wrapped(inner_.options(), denoise);
+    return inner_.wrapped(
         inner_.options(), denoise, [this](Input x, const Query& query, Input v, View<Scalar> out) {
           in_parts(query, {out}, [&](Index first, Index size, const Query& part) {
             // A model with its own product does not read the estimate, so x stands in for it.
@@ -145,7 +95,7 @@ class Meter {
   Model<Scalar> model_;
   std::vector<Index> dealt_;
   std::string stage_;
-  Index expected_ = 1;
+  Index expected_;
   Index done_ = 0;
   Index evaluations_ = 0;
 };

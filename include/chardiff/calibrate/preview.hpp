@@ -19,7 +19,7 @@ struct Preview {
   Batch<float> rows;
 
   /// Of vectors, the first two coordinates. Of anything else, up to three channels of the first frame, with
-  /// sides of at most 96. A sample with two axes is a grey image, and a signal has a stripe for each channel.
+  /// sides of at most 96. A signal is shown as a stripe.
   template <class Scalar>
   static Preview of(std::string name, const Shape& shape, ConstView<Scalar> x) {
     if (shape.size() == 1) {
@@ -30,7 +30,7 @@ struct Preview {
       });
       return {std::move(name), std::nullopt, std::move(points)};
     }
-    const Volume whole = shape.size() == 2 ? Volume{1, 1, shape[0], shape[1]} : Volume::of(shape);
+    const Volume whole = Volume::of(shape);
     const Layout part{whole.channels >= 3 ? 3 : 1, whole.height <= 4 ? 24 : std::min<Index>(whole.height, 96),
                       std::min<Index>(whole.width, 96)};
     Batch<float> images(std::min<Index>(x.rows(), 8), part.dimension());

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <string>
 
-#include "chardiff/core/fingerprint.hpp"
 #include "chardiff/core/moments.hpp"
 #include "chardiff/core/noise.hpp"
 #include "chardiff/core/tuning.hpp"
@@ -12,7 +10,7 @@
 
 namespace chardiff::detail {
 
-/// A model's answers to a fixed probe, by which one that has no id is known again.
+/// A model's answers to a fixed probe, by which it is known again if no id vouches for it.
 struct Signature {
   Level level{};      ///< Of the probe. Its sigma / alpha is about the data's spread.
   double centre = 0;  ///< The data's mean value.
@@ -20,10 +18,10 @@ struct Signature {
   Batch<double> answers{};
 
   template <class Scalar>
-  static Signature of(const Model<Scalar>& model, const Level& level, double centre, Index sample = 0) {
+  static Signature of(const Model<Scalar>& model, const Level& level, double centre, Index probes,
+                      Index sample = 0) {
     constexpr Index directions = 16;
     const Index dimension = model.dimension();
-    const Index probes = std::clamp<Index>(64 / dimension, 2, 16);
     Batch<Scalar> x = Noise{0, Purpose::choice, 7}.batch<Scalar>(probes, dimension);
     Signature signature{level, centre, Batch<double>(probes, directions)};
     for (Index i = 0; i < probes; ++i) {
@@ -40,15 +38,10 @@ struct Signature {
     return signature;
   }
 
-  [[nodiscard]] std::string key(bool shifted) const {
-    return Fingerprint().add(bytes_of(answers.data(), answers.size())).hex() + (shifted ? " shifted" : "");
-  }
-
-  /// Fails unless the model answers alike, or with `shifted` alike but for a constant. A model is asked once.
+  /// Fails unless the model answers alike, or with `shifted` alike but for a constant.
   template <class Scalar>
   void require_match(const Model<Scalar>& model, bool shifted, Index sample) const {
-    if (model.memory().matched(key(shifted))) return;
-    Batch<double> gaps = of(model, level, centre, sample).answers;
+    Batch<double> gaps = of(model, level, centre, answers.rows(), sample).answers;
     require_size(answers, gaps.rows(), gaps.cols(), "the calibration's signature");
     add_multiple(gaps.data(), -1.0, answers.data(), gaps.size());
     if (shifted) gaps = centred<double>(gaps, column_means<double>(gaps));
@@ -57,7 +50,6 @@ struct Signature {
         gap <= tuning::other_model, "the calibration is for another model: this one's answers differ by ",
         std::round(100 * gap),
         "% of the data's spread. If only the prompt is new, calibrate on several, or declare `conditions`");
-    model.memory().note_match(key(shifted));
   }
 };
 

@@ -3,102 +3,152 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <string>
 #include <vector>
 
+#include "chardiff/calibrate/budget.hpp"
 #include "chardiff/calibrate/meter.hpp"
-#include "chardiff/fit/levels.hpp"
+#include "chardiff/core/fingerprint.hpp"
 #include "chardiff/solver/dpmpp.hpp"
-#include "chardiff/solver/unipc.hpp"
 
-// What is found out about a model, at little cost, before its long runs.
 namespace chardiff::detail {
 
-/// An order of the conditions in which any stretch is spread evenly over them all. They may be sorted, and a
-/// batch must still be the mix that a sketch stands for.
-inline std::vector<Index> spread_conditions(Index conditions) {
-  auto stride = static_cast<Index>(0.6180339887498949 * static_cast<double>(conditions));
-  while (conditions > 1 && std::gcd(stride, conditions) != 1) ++stride;
-  std::vector<Index> dealt(std::min<Index>(conditions, 1 << 20));
-  for (Index k = 0; k < std::ssize(dealt); ++k) dealt[k] = k * stride % conditions;
-  return dealt;
-}
-
-/// The condition of each run, for a model that declares this many. A fifth of them are kept for the held-out
-/// runs. They are shuffled, because lists of prompts are often sorted.
-inline std::vector<Index> deal_conditions(Index conditions, Runs fitting, Runs held_out, std::uint64_t seed) {
-  if (conditions < 2) return {};
-  const Batch<float> keys = Noise{seed, Purpose::choice}.batch<float>(1, conditions);
-  std::vector<Index> order(conditions);
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](Index a, Index b) { return keys(0, a) < keys(0, b); });
-  const Index unseen = conditions / 5;
-  // One or two conditions are too narrow a test, so some that were fitted to make up their number.
-  const Index judged = std::max(unseen, std::min<Index>(conditions, 4));
-  std::vector<Index> dealt;
-  for (Index i = 0; i < fitting.count; ++i) dealt.push_back(order[i % (conditions - unseen)]);
-  for (Index i = 0; i < held_out.count; ++i) dealt.push_back(order[conditions - 1 - i % judged]);
-  return dealt;
-}
-
-/// A few rough samples, which show the scale and the axes of the data. The last run is among them, so a
-/// model that has too few conditions fails before any long run. They also show whether the model is still
-/// the one whose runs an earlier try kept.
+/// What both calibrations begin with: a first look at the model, and its long runs.
 template <class Scalar>
-Batch<Scalar> glimpse(Meter<Scalar>& meter, Index count, std::uint64_t seed) {
-  constexpr Index runs = 6;
-  Batch<Scalar> x;
-  // The grid needs the scale that is being sought, so a guess that was far out is improved.
-  double guess = 1;
-  for (int look = 0; look < 4; ++look) {
-    const Sampler rough{UniPc{}, long_sampler(meter.model().options(), 6, guess).grid};
-    meter.begin("first look", runs * rough.grid.steps());
-    x = sample(meter.model(), rough, {.count = runs, .seed = seed, .first = count - runs}).samples;
-    const double found = spread_of<Scalar>(x);
-    if (found > guess / 8 && found < 2 * guess) break;  // So few steps lose variance.
-    guess = found;
-  }
-  return *meter.confirmed(text("first look ", count), x, spread_of<Scalar>(x));
-}
-
-/// How many conditions the runs are under, up to `many_conditions`, or 0 for a model that has none. Unless
-/// the model declares them, one state is put to it under indices from all over `count` samples.
-template <class Scalar>
-Index count_conditions(const Model<Scalar>& model, ConstView<Scalar> rough, Index count) {
-  if (model.options().conditions > 0)
-    return std::min({model.options().conditions, count, tuning::many_conditions});
-  const double spread = spread_of(rough);
-  const Level level = karras_grid(model.options(), spread, 1, 2, 1).levels[0];
-  const Index group = std::min(tuning::many_conditions, count) / 4;
-  const Batch<Scalar> x = (static_cast<Scalar>(level.alpha) * rough.topRows(1)).replicate(group, 1);
-  Batch<Scalar> answers(4 * group, x.cols());
-  for (Index k = 0; k < 4; ++k)
-    answers.middleRows(k * group, group) = model.denoise(x, {level, k * (count - group) / 3});
-  // The slack admits a network in half precision, whose rounding depends on the batch.
-  const double slack = 0.03 * spread * std::sqrt(x.cols());
-  Index distinct = 0;
-  for (Index i = 0; i < answers.rows(); ++i) {
-    bool seen = false;
-    for (Index k = 0; k < i && !seen; ++k) seen = (answers.row(i) - answers.row(k)).norm() <= slack;
-    distinct += seen ? 0 : 1;
-  }
-  return distinct > 1 ? distinct : 0;
-}
-
-/// Estimates of x0 at high noise, under the fitting runs' conditions but from other noise. They vary along
-/// just the coarse directions that a run settles first, which is what the bands need of them.
-template <class Scalar>
-Batch<Scalar> rough_samples(Meter<Scalar>& meter, Runs fitting, double spread, std::uint64_t seed) {
+class Survey {
+ public:
+  const CalibrateOptions& options;
+  const Budget budget;
+  Meter<Scalar> meter;
   const Model<Scalar>& model = meter.model();
-  // Ten times the spread is about where fitted runs start.
-  const Sampler sampler{Dpmpp{}, karras_grid(model.options(), spread, 2, 200, 10)};
-  Batch<Scalar> x = Noise{seed, Purpose::calibration, 1}.batch<Scalar>(
-      std::min<Index>(256, 8 * fitting.count), model.dimension());
-  meter.begin("rough runs", x.rows() * sampler.grid.steps());
-  for_tiles(x.rows(), fitting.count, [&](Index first, Index size) {
-    x.middleRows(first, size) =
-        sample(model, sampler, {.start = ConstView<Scalar>(x).slice(first, size)}).samples;
-  });
-  return x;
-}
+  double spread = 1;  ///< The data's, roughly.
+  double centre = 0;  ///< Its mean value, likewise.
+
+  Survey(const Model<Scalar>& given, const CalibrateOptions& settings, const Budget& sizes)
+      : options(settings), budget(sizes), meter(given, settings, sizes.cost) {
+    deal(false);
+    meter.begin("first look");
+    // The grid needs the scale that is being sought, so a guess that was far out is improved. The last run is
+    // among these, so a model that has too few conditions fails now.
+    for (int look = 0; look < 4; ++look) {
+      const Sampler rough{UniPc{}, long_sampler(model.options(), 6, spread).grid};
+      const Batch<Scalar> x =
+          sample(model, rough, {.count = 6, .seed = seed(), .first = std::max(budget.runs, budget.batch) - 6})
+              .samples;
+      centre = column_means<Scalar>(x).mean();
+      // It names the long runs, so another machine's rounding must not change it.
+      const double guess =
+          std::exchange(spread, std::exp2(std::round(4 * std::log2(spread_of<Scalar>(x))) / 4));
+      if (spread > guess / 8 && spread < 2 * guess) break;  // So few steps lose variance.
+    }
+  }
+
+  /// Deals the model's conditions out to the runs that follow, so that any stretch of them is spread over the
+  /// whole list, which may be sorted. Without a sketch, the last fifth are kept for the check. One or two
+  /// would be too narrow a test, so it then has some of the others too.
+  void deal(bool checking) {
+    const Index all = model.options().conditions;
+    auto stride = static_cast<Index>(0.6180339887498949 * static_cast<double>(all));
+    while (all > 1 && std::gcd(stride, all) != 1) ++stride;
+    const Index unseen = budget.batch > 0 ? 0 : all / 5;
+    std::vector<Index> dealt(
+        std::min<Index>(checking ? std::max(unseen, std::min<Index>(all, 4)) : all - unseen, 1 << 20));
+    for (Index k = 0; k < std::ssize(dealt); ++k) dealt[k] = (checking ? all - 1 - k : k) * stride % all;
+    meter.deal(std::move(dealt));
+  }
+
+  /// Long runs. Any that the model's memory holds are used, as far as the model still gives their answers.
+  LongRuns<Scalar> long_runs(Index count, int steps, Stage stage) {
+    meter.begin(stage == Stage::check ? "checking" : "long runs");
+    const Sampler sampler = long_sampler(model.options(), steps, spread);
+    const Noise noise{stage_seed(options, stage), Purpose::calibration};
+    const Array start = std::make_shared<const Batch<Scalar>>(noise.batch<Scalar>(count, model.dimension()));
+    const ModelOptions& own = model.options();
+    const std::string key = text(own.id, '\n', own.condition, '\n', own.shape, sizeof(Scalar), ' ',
+                                 stage_seed(options, stage), ' ', count, ' ', steps, ' ', spread);
+    for (int place = 0;;) {
+      const std::string name = text(Fingerprint().add(key).hex(), '.', place);
+      std::vector<Array> parts{start};
+      if (walk_with_memory(sampler, name, parts)) {
+        names_.push_back(name);
+        return {sampler, std::move(parts)};
+      }
+      if (options.team.agreed(leads() && model.memory().give_up(name)) == 0) ++place;
+    }
+  }
+
+  /// Estimates of x0 at high noise, from other noise than the long runs'. They vary along just the coarse
+  /// directions that a run settles first. Nothing if the solver is to learn no fixed layout.
+  Batch<Scalar> rough_samples() {
+    const Index conditions = std::min(model.options().conditions, budget.fitted);
+    if (options.any_size || (conditions > 0 && conditions < tuning::many_conditions)) return {};
+    // Ten times the spread is about where fitted runs start.
+    const Sampler sampler{Dpmpp{}, karras_grid(model.options(), spread, 2, 200, 10)};
+    Batch<Scalar> x = Noise{seed(), Purpose::calibration, 1}.batch<Scalar>(
+        std::min<Index>(256, 8 * budget.fitted), model.dimension());
+    for_tiles(x.rows(), budget.fitted, [&](Index first, Index size) {
+      x.middleRows(first, size) =
+          sample(model, sampler, {.start = ConstView<Scalar>(x).slice(first, size)}).samples;
+    });
+    return x;
+  }
+
+  [[nodiscard]] std::uint64_t seed() const { return stage_seed(options, Stage::long_runs); }
+
+  /// Tells the memory that the calibration has succeeded.
+  void finish() const {
+    for (const std::string& name : names_) {
+      if (leads()) model.memory().finish(name);
+    }
+  }
+
+ private:
+  using Array = typename Memory<Scalar>::Array;
+
+  [[nodiscard]] bool leads() const { return options.team.rank == 0; }
+
+  /// What the first rank's memory holds.
+  [[nodiscard]] Array find(const std::string& name, int step, Index rows) const {
+    const Array found = leads() ? model.memory().find(name, step) : nullptr;
+    if (options.team.agreed(found && found->rows() == rows && found->cols() == model.dimension()) == 0)
+      return nullptr;
+    if (options.team.size == 1) return found;
+    Batch<Scalar> all = leads() ? *found : Batch<Scalar>::Zero(rows, model.dimension());
+    share_rows<Scalar>(all, options.team);
+    return std::make_shared<const Batch<Scalar>>(std::move(all));
+  }
+
+  /// Adds each step's estimates to the noise in `parts`. A model can change at a few levels or under a few
+  /// prompts alone, so each step that was kept is asked again for one quarter of the runs in turn, and the
+  /// last for them all. Returns false if an answer differs.
+  bool walk_with_memory(const Sampler& sampler, const std::string& name, std::vector<Array>& parts) const {
+    Batch<Scalar> x = static_cast<Scalar>(sampler.grid.start_scale) * *parts[0];
+    Array kept = find(name, 0, x.rows());
+    for (Stepper<Scalar> run(sampler); !run.done(); run.advance(x, *parts.back())) {
+      const Level level = run.prepare(x);
+      const int step = run.step_index();
+      const Array next = kept && step + 1 < sampler.grid.steps() ? find(name, step + 1, x.rows()) : nullptr;
+      Batch<Scalar> fresh(x.rows(), x.cols());
+      // The quarters are always asked apart, as a network's rounding may depend on its batch.
+      for (Index quarter = 0; quarter < 4; ++quarter) {
+        if (next && quarter != step % 4) continue;
+        const Index first = quarter * x.rows() / 4;
+        const Index size = (quarter + 1) * x.rows() / 4 - first;
+        fresh.middleRows(first, size) =
+            model.denoise(ConstView<Scalar>(x).slice(first, size), {level, first});
+        if (kept &&
+            (fresh.middleRows(first, size) - kept->middleRows(first, size)).rowwise().norm().maxCoeff() >
+                1e-3 * spread * std::sqrt(x.cols()))
+          return false;
+      }
+      parts.push_back(kept ? kept : std::make_shared<const Batch<Scalar>>(std::move(fresh)));
+      if (!kept && leads()) model.memory().keep(name, step, parts.back());
+      kept = next;
+    }
+    return true;
+  }
+
+  std::vector<std::string> names_;
+};
 
 }  // namespace chardiff::detail

@@ -97,7 +97,7 @@ Branches<Scalar> branches(const Model<Scalar>& conditional, const Model<Scalar>&
     detail::side_by_side<Scalar>(out.clean) << without, with.clean;
     if (with.variance.size() > 0) out.variance = detail::each_twice<Scalar>(with.variance);
   };
-  return {conditional, Model<Scalar>::wrap(options, denoise)};
+  return {conditional, conditional.wrapped(options, denoise)};
 }
 
 /// The guided model. Each answer is one call on twice the rows, which counts as two model calls. Clip the
@@ -128,19 +128,20 @@ Model<Scalar> classifier_free(const Branches<Scalar>& network, const ClassifierF
       out.variance = detail::side_by_side<Scalar>(pairs.variance).rightCols(x.cols());
   };
   if (guidance.rescale > 0 || !network.paired.has_pullback() || !network.conditional.has_pullback()) {
-    return Model<Scalar>::wrap(options, denoise);
+    return network.conditional.wrapped(options, denoise);
   }
   // A model with its own product does not read the estimate, so x stands in for it.
-  return Model<Scalar>::wrap(options, denoise, [=](Input x, const Query& query, Input v, View<Scalar> out) {
-    if (!guidance.acts_at(query)) {
-      out = network.conditional.pullback(x, query, x, v);
-      return;
-    }
-    const Batch<Scalar> twice = detail::each_twice(x);
-    Batch<Scalar> pairs =
-        network.paired.pullback(twice, detail::paired_query(query), twice, detail::each_twice(v));
-    detail::extrapolate<Scalar>(pairs, guidance.scale, out);
-  });
+  return network.conditional.wrapped(
+      options, denoise, [=](Input x, const Query& query, Input v, View<Scalar> out) {
+        if (!guidance.acts_at(query)) {
+          out = network.conditional.pullback(x, query, x, v);
+          return;
+        }
+        const Batch<Scalar> twice = detail::each_twice(x);
+        Batch<Scalar> pairs =
+            network.paired.pullback(twice, detail::paired_query(query), twice, detail::each_twice(v));
+        detail::extrapolate<Scalar>(pairs, guidance.scale, out);
+      });
 }
 
 }  // namespace chardiff

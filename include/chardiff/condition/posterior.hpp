@@ -57,7 +57,7 @@ Model<Scalar> posterior(const Model<Scalar>& model, const Observation<Scalar>& o
   ModelOptions named = matched.options();
   named.condition += text(", pilot ", draws);
   const auto pilot = std::make_shared<const detail::Pilot<Scalar>>(std::move(*found));
-  return Model<Scalar>::wrap(named, [=](ConstView<Scalar> x, const Query& query, Estimate<Scalar>& out) {
+  return model.wrapped(named, [=](ConstView<Scalar> x, const Query& query, Estimate<Scalar>& out) {
     if (query.ratio() <= pilot->least_ratio) return matched.denoise(x, query, out);
     if (model.options().learned_variance) {
       model.denoise(x, query, out);  // For its variance channels.

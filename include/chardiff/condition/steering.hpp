@@ -28,7 +28,7 @@ Model<Scalar> steered(const Model<Scalar>& model, const Steering<Scalar>& steeri
   require(std::isfinite(steering.scale), "the steering scale must be finite, got ", steering.scale);
   const ModelOptions options = detail::conditioned(
       model.options(), text(steering.name, steering.of_clean ? " of x0" : "", " scale ", steering.scale));
-  return Model<Scalar>::wrap(options, [=](ConstView<Scalar> x, const Query& query, Estimate<Scalar>& out) {
+  return model.wrapped(options, [=](ConstView<Scalar> x, const Query& query, Estimate<Scalar>& out) {
     model.denoise(x, query, out);
     out.unclipped.resize(0, 0);
     if (query.alpha == 0) return;

@@ -142,7 +142,7 @@ Model<Scalar> moment_matched(const Model<Scalar>& model, const Observation<Scala
                              int iterations) {
   const ModelOptions options =
       conditioned(model.options(), text(observation.name(), ", iterations ", iterations));
-  return Model<Scalar>::wrap(options, [=](ConstView<Scalar> x, const Query& query, Estimate<Scalar>& out) {
+  return model.wrapped(options, [=](ConstView<Scalar> x, const Query& query, Estimate<Scalar>& out) {
     model.denoise(x, query, out);
     out.unclipped.resize(0, 0);
     if (query.alpha == 0) return;  // The Jacobian is 0 there, and says nothing of the covariance.

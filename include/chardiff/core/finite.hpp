@@ -12,7 +12,7 @@ namespace chardiff {
 template <Rows Matrix>
 void require_finite(const Matrix& matrix, const char* what, Index first_sample = 0) {
   using Scalar = typename Matrix::Scalar;
-  const ConstView<Scalar> x(matrix);
+  const ConstView<Scalar>& x = matrix;
   std::atomic<bool> finite = true;
   detail::for_parts(x.size(), Index{1} << 16, [&](Index first, Index size) {
     // Zero times a value is zero unless the value is infinite or NaN, and a sum vectorises.

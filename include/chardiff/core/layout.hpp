@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "chardiff/core/batch.hpp"
+#include "chardiff/core/volume.hpp"
 
 namespace chardiff {
 
@@ -15,13 +15,10 @@ struct Layout {
   [[nodiscard]] Index pixels() const { return height * width; }
   [[nodiscard]] Index dimension() const { return channels * pixels(); }
 
-  /// Nothing for a plain vector. Two axes are (channels, length) if the first is at most 4, and otherwise a
-  /// grey image. With more axes the last two are the plane.
+  /// The planes of its Volume. Nothing for a plain vector.
   static std::optional<Layout> of(const Shape& shape) {
-    const Index dimension = shape.dimension();
-    if (shape.size() == 1) return std::nullopt;
-    const Index height = shape.size() == 2 && shape[0] <= 4 ? 1 : shape[shape.size() - 2];
-    return Layout{dimension / (height * shape.back()), height, shape.back()};
+    const auto [channels, frames, height, width] = Volume::of(shape);
+    return shape.size() == 1 ? std::nullopt : std::optional(Layout{channels * frames, height, width});
   }
 };
 

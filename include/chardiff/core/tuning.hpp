@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "chardiff/core/batch.hpp"
 
 // The numbers in calibration that were chosen by trial. Those that a file's meaning depends on, sizes that
@@ -8,61 +10,55 @@ namespace chardiff::detail::tuning {
 
 // The long runs.
 
-/// Their calls. With fewer, their own error shows in a fit of five steps.
-inline constexpr int long_steps = 24;
-/// And for each step of a longer fit, which is worth about twice its steps.
-inline constexpr double long_per_step = 2.4;
+/// Their calls. With fewer, their own error shows in a fit of ten steps. Longer fits get more in proportion.
+inline constexpr int long_steps = 32;
 /// The share of their levels that cover the high noise, where an exact model would need few but a network
 /// strays. Then the same for a network whose error is magnified there.
 inline constexpr double high_share = 0.2;
 inline constexpr double magnified_share = 0.35;
 /// Their last level, over the data's spread. The long steps that it takes to go lower triple their error.
-inline constexpr double finest = 0.01;
+inline constexpr double finest = 0.006;
 /// With fewer conditions, the coarse layout that a fit learnt would be theirs, and would harm any other.
 inline constexpr Index many_conditions = 64;
 
 // The fitted solver.
 
-/// Octaves are joined until a band has this many values over all runs, forty for each weight, against
-/// overfitting.
+/// Octaves are joined until a band has this many values over all runs, against overfitting.
 inline constexpr double band_values = 200;
-/// The forecast is coarse as high as the second level, so that is also tried at this share of its height.
-inline constexpr double second_level = 0.7;
-/// It sees no grain, and so stops too soon. The last level is tried at this share, and those before it
-/// follow.
-inline constexpr double last_level = 0.55;
-/// A step of refinement moves a weight by this share of the error that it could explain. Higher rates gained
-/// nothing.
-inline constexpr double rate = 0.04;
+/// The first guess at n levels runs from this times n spreads, down to the square of this over n. Its last
+/// steps are longer than the others, by about this share.
+inline constexpr double first_level = 5.5;
+inline constexpr double last_level = 2.7;
+inline constexpr double last_stretch = 0.85;
+/// The search for levels moves them by these amounts, in the logarithm of sigma / alpha.
+inline constexpr std::array level_strides{0.4, 0.25};
+/// The patch ChF counts this much beside the square error. More trades nearness for texture.
+inline constexpr double texture_weight = 0.5;
+/// A step of refinement moves a weight by this share of the error that it could explain.
+inline constexpr double rate = 0.01;
+/// A sign is usual within this many standard deviations of the fit's own runs, and this much further. The
+/// last, which sends a run to the plain sampler, has more slack, so that other guidance and a LoRA stay in.
+inline constexpr double usual_deviations = 5;
+inline constexpr std::array usual_slack{0.03, 0.1, 0.1, 0.5};
 
-// The judge.
+// The check.
 
 /// A squared distance can reach this many times its average by chance, even in one or two dimensions.
 inline constexpr double doubt = 5;
-/// A candidate displaces a preferred one only with less than this share of its error.
-inline constexpr double clear_gain = 0.9;
 /// A sample is off if the model would move it this many times as far as any of its own.
 inline constexpr double off_factor = 1.25;
 /// Short samples are probed at this share of the spread too, which is about the width of a broad mode.
 inline constexpr double wide_probe = 0.1;
-/// Against long runs, faults fainter than this share of the spread are not counted: a network sees any grain.
-inline constexpr double faint = 0.01;
-/// And a sample is off too if it ends this share of the spread from its long run, which is another picture.
-inline constexpr double other_picture = 0.5;
-/// This share of samples may be just off. Far off, they may be only if as many of a plain sampler's are.
+/// This share of samples may be off.
 inline constexpr double rare = 0.003;
-/// In ranking, that share off counts as much as a distance at its chance level. So does this error in how far
-/// the model moves a typical sample, which is about that of the modes' widths.
-inline constexpr double width_unit = 0.07;
 /// Data is suspect if it lies further than this from the model's samples, as a share of their spread. Two
 /// swapped columns in 32 come to 0.3.
 inline constexpr double foreign = 0.2;
 /// It is refused if the clusters denoise those worse than their own by this share of the noise, and the model
 /// takes less than this share of the noise off theirs.
 inline constexpr double denoising_slack = 0.25;
-/// Or if the values of one reach this share of their range beyond the other's. [-1, 1] against [0, 1] comes
-/// to 1.
-inline constexpr double overhang = 0.75;
+/// Or if the values of one reach this share of their range beyond the other's. Twice the scale comes to 0.5.
+inline constexpr double overhang = 1.0 / 3;
 /// Answers that differ by this share of the data's spread are another model's. bfloat16 stays under it.
 inline constexpr double other_model = 0.05;
 

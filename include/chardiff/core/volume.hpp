@@ -19,12 +19,15 @@ struct Volume {
   [[nodiscard]] Index pixels() const { return frames * plane(); }
   [[nodiscard]] Index dimension() const { return channels * pixels(); }
 
-  /// The first axis is the channels. Any between it and the last two are the frames.
+  /// Two axes are a signal's channels and length if the first is at most 4, and otherwise a grey image. Of
+  /// more, the first is the channels, the last two are the plane, and any between are the frames.
   static Volume of(const Shape& shape) {
     const Index dimension = shape.dimension();
-    const Index width = shape.size() > 1 ? shape.back() : 1;
-    const Index height = shape.size() > 2 ? shape[shape.size() - 2] : 1;
-    return {shape[0], dimension / (shape[0] * height * width), height, width};
+    if (shape.size() == 1) return {dimension};
+    if (shape.size() == 2)
+      return shape[0] <= 4 ? Volume{shape[0], 1, 1, shape[1]} : Volume{1, 1, shape[0], shape[1]};
+    const Index height = shape[shape.size() - 2];
+    return {shape[0], dimension / (shape[0] * height * shape.back()), height, shape.back()};
   }
 };
 

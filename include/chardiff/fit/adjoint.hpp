@@ -14,8 +14,6 @@ namespace chardiff::detail {
 /// product, the model's own or a finite difference. So it costs two short runs, and needs no autograd.
 template <class Scalar>
 class Adjoint {
-  static constexpr Index terms = FittedRow::terms;
-
  public:
   /// Makes the runs, and keeps what each row weighed.
   Adjoint(const Model<Scalar>& model, const FittedTable& table, const Grid& grid, ConstView<Scalar> noise,
@@ -26,7 +24,7 @@ class Adjoint {
         bands_(table.bands->in<Scalar>()),
         first_(first),
         rooms_(noise.rows(), noise.cols()),
-        terms_{{bands_, noise.rows()}},
+        terms_{{bands_, table.terms, noise.rows()}},
         states_{noise} {
     rooms_.each(rows(), [&](Index i, auto& room) { terms_[0].begin(i, &states_[0](i, 0), room); });
     table.has_start() ? TableRun<Scalar>::start(table, states_[0])
@@ -46,9 +44,9 @@ class Adjoint {
   /// Given the loss's gradient in each sample, its gradient in each weight, laid out as the table's rows.
   std::vector<FittedRow> gradient(Batch<Scalar> on_state) {
     std::vector<FittedRow> result = table_.rows;
-    const Batch<Scalar> zero = Batch<Scalar>::Zero(rows(), on_state.cols());
-    owed_pixels_ = zero;
-    owed_bands_ = {zero, zero};
+    const Index terms = std::ssize(table_.terms);
+    owed_pixels_.setZero(rows(), on_state.cols());
+    owed_bands_.assign(2 * grid_.steps(), owed_pixels_);
     for (int row = grid_.steps(); row >= (table_.has_start() ? 0 : 1); --row) {
       const Index banded = bands_.count() * terms;
       const bool through_model = row > (table_.has_start() ? 0 : 1);
@@ -57,7 +55,9 @@ class Adjoint {
       rooms_.each(rows(), [&](Index i, TransformRoom<Scalar>& room) {
         std::vector<Scalar> coefficients(on_state.cols());
         bands_.project(&on_state(i, 0), coefficients.data(), room);
-        add_band_products(bands_, terms_[row].coefficients(i), coefficients.data(), &each(i, 0));
+        const auto lines = terms_[row].coefficients(i);
+        add_band_products<Scalar>(bands_, std::span(lines).first(terms), coefficients.data(), &each(i, 0),
+                                  terms);
         if (row > 0) add_gate_products(row, i, &on_state(i, 0), &each(i, banded));
         if (through_model) step_back(row, i, coefficients.data(), &on_state(i, 0), &on_estimate(i, 0), room);
       });
@@ -91,7 +91,6 @@ class Adjoint {
     const Move move = grid_.move(row - 1);
     // A change is 0, whatever the estimates, until there are two of them.
     const Scalar changes = row > 1 ? 1 : 0;
-    const Scalar changed_before = row > 2 ? 1 : 0;
     using Values = Pack<Scalar>;
     for_channels<Scalar>(weights.gates, bands_.layout(), [&](const auto& kernel, Index first, Index size) {
       for_packs(terms_[row].pixels(i), std::array{on_state, on_estimate, &owed_pixels_(i, 0)}, first, size,
@@ -108,22 +107,20 @@ class Adjoint {
                   out[0] *= Values(move.to.sigma) + kernel.carriers(in)[0] * kernel.weighed(all, 1);
                 });
     });
-    const auto lift = [&](Scalar* onto, const auto& term) {
-      bands_.for_stretches([&](Index band, Index first, Index size) {
-        std::array<Scalar, terms> w;
-        std::copy_n(&weights.weights[band * terms], terms, w.begin());
-        for_lanes(size, [&, sum = room.spare()](Index j) { sum[first + j] = term(w, first + j); });
-      });
-      bands_.lift(room.spare(), onto, room);
+    const auto owed = [&](Signal signal, int step) {
+      return &owed_bands_[2 * step + (signal == Signal::noise ? 0 : 1)](i, 0);
     };
-    lift(on_state, [&](const auto& w, Index j) { return w[1] * coefficients[j]; });
-    lift(on_estimate,
-         [&, next = &owed_bands_[0](i, 0), later = &owed_bands_[1](i, 0)](const auto& w, Index j) {
-           const Scalar total = next[j] + (w[2] + changes * w[3]) * coefficients[j];
-           next[j] = later[j] + (changed_before * w[4] - changes * w[3]) * coefficients[j];
-           later[j] = -changed_before * w[4] * coefficients[j];
-           return total;
-         });
+    bands_.for_stretches([&](Index band, Index first, Index size) {
+      const double* weight = &weights.weights[band * table_.terms.size()];
+      for (const Term& term : table_.terms) {
+        term.for_values(move.step, [&, w = *weight++](int step, int sign) {
+          if (term.signal != Signal::mean)
+            add_multiple(owed(term.signal, step) + first, sign * w, coefficients + first, size);
+        });
+      }
+    });
+    bands_.lift(owed(Signal::noise, move.step), on_state, room);
+    bands_.lift(owed(Signal::estimate, move.step), on_estimate, room);
     // So far `on_state` is the gradient in the noise, which is (x - alpha estimate) / sigma.
     const Index size = bands_.dimension();
     add_multiple(on_estimate, -move.from.alpha / move.from.sigma, on_state, size);
@@ -139,9 +136,10 @@ class Adjoint {
   std::vector<Terms<Scalar>> terms_;  // For each row.
   std::vector<Batch<Scalar>> states_;
   std::vector<Batch<Scalar>> estimates_;
-  // Gradients in the two estimates before the one in hand, from the later rows that weighed them.
+  // Gradients from the later rows that weighed them: in the latest estimate's pixels, and in each step's
+  // signals.
   Batch<Scalar> owed_pixels_;
-  std::array<Batch<Scalar>, 2> owed_bands_;
+  std::vector<Batch<Scalar>> owed_bands_;
 };
 
 }  // namespace chardiff::detail

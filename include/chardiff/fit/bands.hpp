@@ -20,15 +20,10 @@ double spread_of(ConstView<Scalar> samples) {
   return std::sqrt(column_variances<Scalar>(samples).mean());
 }
 
-/// How samples of this shape are laid out. Two axes are the channels and the length of a signal, unless
-/// neighbouring rows are alike, as those of a grey image are.
+/// That of a value about its channel's mean.
 template <class Scalar>
-Volume volume_of(const Shape& shape, ConstView<Scalar> samples) {
-  if (shape.size() != 2 || shape[0] <= 4) return Volume::of(shape);
-  const Batch<Scalar> x = centred<Scalar>(samples, column_means<Scalar>(samples));
-  const double alike = dot(x.data(), x.data() + shape[1], x.size() - shape[1]);
-  return alike > 0.5 * dot(x.data(), x.data(), x.size()) ? Volume{1, 1, shape[0], shape[1]}
-                                                         : Volume::of(shape);
+double spread_of(const BandLayout& layout) {
+  return std::sqrt(ConstLine<Wide<Scalar>>(layout.spreads.data(), layout.volume.channels).square().mean());
 }
 
 template <class Scalar>

@@ -2,92 +2,80 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <optional>
-#include <tuple>
-#include <utility>
+#include <ranges>
 #include <vector>
 
-#include "chardiff/fit/forecast.hpp"
-#include "chardiff/fit/regress.hpp"
-#include "chardiff/schedule/spacing.hpp"
+#include "chardiff/fit/long_runs.hpp"
 
 namespace chardiff::detail {
 
-/// A Karras grid between two multiples of the data's spread, as far as the long runs reach.
-inline Grid karras_grid(const ModelOptions& model, double spread, int steps, double high, double low) {
-  const double most = top_ratio(model, spread);
-  const double least = least_ratio(model);
-  high = std::clamp(high * spread, std::min(most, 8 * least), most);
-  low = std::clamp(low * spread, least, std::max(least, high / 4));
-  const Grid grid = make_grid(
-      model.schedule, {.steps = steps, .spacing = Spacing::karras, .sigma_max = high, .sigma_min = low});
-  return model.integer_time ? grid.snapped() : grid;
-}
+/// The search for a short run's levels. Each is tried, as no forecast knows how far a guided model strays
+/// from the long runs' path.
+class LevelSearch {
+ public:
+  /// The levels stay on the long runs' `path`. A `first` level that is given is kept.
+  LevelSearch(const ModelOptions& model, const Grid& path, double spread, int steps, const Level* first)
+      : model_(model), path_(path), spread_(spread), steps_(steps), first_(first) {}
 
-/// Whether a fit's loss is lower than another's, on the same runs, by more than its standard error.
-inline bool clearly_nearer(const Regression& fit, const Regression& other) {
-  std::vector<double> gains(fit.gaps.size());
-  for (std::size_t i = 0; i < gains.size(); ++i) gains[i] = other.gaps[i].loss() - fit.gaps[i].loss();
-  return std::accumulate(gains.begin(), gains.end(), 0.0) >
-         std::sqrt(dot(gains.data(), gains.data(), std::ssize(gains)));
-}
-
-/// Whether its grain is lower by a greater share than its square error is higher.
-inline bool finer_on_balance(const Regression& fit, const Regression& other) {
-  const auto product = [](const Regression& each) {
-    double error = 0;
-    for (const Gap& gap : each.gaps) error += std::sqrt(gap.square);
-    return each.grain * error * error;
-  };
-  return product(fit) < product(other);
-}
-
-/// The most fits that `choose_levels` tries.
-inline constexpr int level_trials = 5;
-
-/// The levels for a fitted run. The forecast places them for free, and trial fits on `runs` settle
-/// what it cannot know. A run from part-way begins with a `given` grid instead, and keeps its first level.
-template <class Scalar>
-Grid choose_levels(const Study<Scalar>& study, int steps, bool with_start, bool conditional, Runs runs,
-                   const std::optional<Grid>& given = {}) {
-  const ModelOptions& model = study.model.options();
-  std::optional<Forecast<Scalar>> forecast;
-  if (!given) forecast.emplace(study, with_start, runs);
-  const auto through = [&](std::vector<Level> levels) {
-    const Grid grid = Grid::through(model.schedule, std::move(levels));
-    return model.integer_time ? grid.snapped() : grid;
-  };
-  const double high = given ? given->levels[0].ratio() / study.spread : 4.0 * steps;
-  std::vector<Level> guess = karras_grid(model, study.spread, steps, high, 1.5 / steps).levels;
-  Grid grid = given ? *given : through(forecast->improved(guess, conditional));
-  Regression best = regress(study, grid, with_start, runs);
-  const auto consider = [&](std::vector<Level> levels, bool (*better)(const Regression&, const Regression&)) {
-    const Grid trial = through(std::move(levels));
-    if (trial == grid) return false;
-    Regression found = regress(study, trial, with_start, runs);
-    if (!better(found, best)) return false;
-    grid = trial;
-    best = std::move(found);
-    return true;
-  };
-  if (given) {
-    guess[0] = given->levels[0];
-    if (guess[1].ratio() < guess[0].ratio()) consider(guess, clearly_nearer);
-  } else if (conditional) {
-    // The model may not forgive a start without the condition's mean.
-    consider(forecast->improved(guess, false), clearly_nearer);
+  static int trials(int steps) {
+    return 1 + 2 * knots(steps) * static_cast<int>(tuning::level_strides.size());
   }
-  const Grid& path = study.long_runs.grid();
-  if (std::vector<Level> levels = grid.levels; steps > 2 && move_level(levels, 1, tuning::second_level, path))
-    consider(levels, clearly_nearer);
-  for (int round = 0; round < 2; ++round) {
-    std::vector<Level> levels = grid.levels;
-    for (int i = steps - 1; i > 0; --i)
-      move_level(levels, i, std::pow(tuning::last_level, std::pow(i / (steps - 1.0), 2)), path);
-    if (!consider(levels, finer_on_balance)) break;
+
+  /// Those for which `loss(grid)` is least. Each knot in turn is tried a stride up and a stride down, and
+  /// moves to the lowest point of the parabola between. That has less of the trials' noise than the best of
+  /// them.
+  template <class Loss>
+  [[nodiscard]] Grid best(const Loss& loss) const {
+    std::vector<double> moves(knots(steps_));
+    double least = loss(grid(moves));
+    for (const double stride : tuning::level_strides) {
+      for (double& move : moves | std::views::drop(first_ != nullptr ? 1 : 0)) {
+        const double from = move;
+        move = from + stride;
+        const double up = loss(grid(moves)) - least;
+        move = from - stride;
+        const double down = loss(grid(moves)) - least;
+        const double share = (down - up) / std::max({2 * (up + down), std::abs(down - up), 1e-12});
+        move = from + stride * share;
+        least += share * (up - down + share * (up + down)) / 2;
+      }
+    }
+    return grid(moves);
   }
-  return grid;
-}
+
+ private:
+  /// The places, evenly spread over the steps, at which the search bends its first guess.
+  static int knots(int steps) { return std::min(steps, 4); }
+
+  /// That guess is even in the logarithm of sigma / alpha, but for longer last steps. Levels stay a tenth
+  /// apart where they can, as nearer calls would differ mostly by the model's rounding.
+  [[nodiscard]] Grid grid(const std::vector<double>& moves) const {
+    const double top = first_ != nullptr ? first_->ratio() : path_.levels[0].ratio();
+    const double high =
+        std::log(first_ != nullptr ? top : std::min(top, tuning::first_level * steps_ * spread_));
+    const double low = std::min(high - 1.4, std::log(spread_ * std::pow(tuning::last_level / steps_, 2)));
+    std::vector<double> ratios(steps_ + 1);
+    for (int i = 0; i < steps_; ++i) {
+      const double share = i / std::max(1.0, steps_ - 1.0);
+      const double at = share * (knots(steps_) - 1);
+      const double move =
+          std::lerp(moves[static_cast<int>(at)], moves[static_cast<int>(std::ceil(at))], at - std::floor(at));
+      const double guess =
+          std::lerp(high, low, share - tuning::last_stretch * std::pow(share, 3) * (1 - share));
+      ratios[i] = std::min(std::exp(guess + move), i > 0 ? ratios[i - 1] / 1.1 : top);
+    }
+    for (int i = steps_ - 1; i >= 0; --i)
+      ratios[i] = std::max({ratios[i], 1.01 * ratios[i + 1], path_.levels[path_.steps() - 1].ratio()});
+    Grid grid = Grid::from_ratios(model_.schedule, ratios);
+    if (first_ != nullptr && ratios[1] < top) grid.levels[0] = *first_;
+    return model_.integer_time ? grid.snapped() : grid;
+  }
+
+  const ModelOptions& model_;
+  const Grid& path_;
+  double spread_;
+  int steps_;
+  const Level* first_;
+};
 
 }  // namespace chardiff::detail

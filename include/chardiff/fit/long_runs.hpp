@@ -7,6 +7,7 @@
 
 #include "chardiff/core/tuning.hpp"
 #include "chardiff/sample.hpp"
+#include "chardiff/schedule/spacing.hpp"
 #include "chardiff/solver/unipc.hpp"
 
 namespace chardiff::detail {
@@ -27,6 +28,17 @@ inline double top_ratio(const ModelOptions& model, double spread) {
 inline double least_ratio(const ModelOptions& model) {
   const Schedule& schedule = model.schedule;
   return schedule.ratio(model.integer_time ? std::ceil(schedule.first_time) : schedule.first_time);
+}
+
+/// A Karras grid between two multiples of the data's spread, as far as the long runs reach.
+inline Grid karras_grid(const ModelOptions& model, double spread, int steps, double high, double low) {
+  const double most = top_ratio(model, spread);
+  const double least = least_ratio(model);
+  high = std::clamp(high * spread, std::min(most, 8 * least), most);
+  low = std::clamp(low * spread, least, std::max(least, high / 4));
+  const Grid grid = make_grid(
+      model.schedule, {.steps = steps, .spacing = Spacing::karras, .sigma_max = high, .sigma_min = low});
+  return model.integer_time ? grid.snapped() : grid;
 }
 
 /// The run that stands for the model's own, by UniPC-3: iPNDM's steps this long leave grain. Most of
@@ -75,22 +87,11 @@ struct Runs {
 template <class Scalar>
 class LongRuns {
  public:
-  /// The weights of such a sum: the noise's, then each estimate's.
-  using Weights = std::vector<double>;
-
   using Array = typename Memory<Scalar>::Array;
 
-  /// `estimate(x, level, step)` gives the model's answer, or one that was kept.
-  template <class Ask>
-  LongRuns(const Sampler& sampler, Batch<Scalar> noise, const Ask& estimate)
-      : grid_(sampler.grid), path_(steps(), steps()) {
-    Batch<Scalar> states = static_cast<Scalar>(grid_.start_scale) * noise;
-    parts_.push_back(std::make_shared<const Batch<Scalar>>(std::move(noise)));
-    for (Stepper<Scalar> run(sampler); !run.done(); run.advance(states, *parts_.back())) {
-      const Level level = run.prepare(states);
-      parts_.push_back(estimate(states, level, run.step_index()));
-    }
-
+  /// `parts` holds the noise, and then the estimate of each step.
+  LongRuns(const Sampler& sampler, std::vector<Array> parts)
+      : grid_(sampler.grid), parts_(std::move(parts)), path_(steps(), steps()) {
     // The solver is linear, so on unit estimates it gives their weights.
     Stepper<Scalar> stepper(sampler);
     Batch<Scalar> x = Batch<Scalar>::Zero(1, steps());
@@ -105,7 +106,7 @@ class LongRuns {
 
   [[nodiscard]] const Grid& grid() const { return grid_; }
   [[nodiscard]] int steps() const { return grid_.steps(); }
-  [[nodiscard]] ConstView<Scalar> noise(Runs runs) const { return part(0, runs); }
+  [[nodiscard]] Runs all() const { return {0, parts_[0]->rows()}; }
   [[nodiscard]] ConstView<Scalar> samples(Runs runs) const { return part(steps(), runs); }
 
   /// The noise, or the estimate of call `index - 1`.
@@ -113,28 +114,14 @@ class LongRuns {
     return ConstView<Scalar>(*parts_[index]).slice(runs.first, runs.count);
   }
 
-  [[nodiscard]] Weights state_weights(const Level& level) const {
-    Weights weights(steps() + 1);
+  /// Where the runs are at any level.
+  [[nodiscard]] Batch<Scalar> states(const Level& level, Runs runs) const {
+    if (level.sigma == 0) return static_cast<Scalar>(level.alpha) * samples(runs);
+    std::vector<double> weights(steps() + 1);
     weights[0] = level.sigma * grid_.start_scale / grid_.levels[0].sigma;
-    if (level.sigma == 0) {
-      weights.back() = level.alpha;
-      return weights;
-    }
     interpolate(level, [&](Index k, double share) {
       add_multiple(&weights[1], level.alpha * share, &path_(k, 0), steps());
     });
-    return weights;
-  }
-
-  [[nodiscard]] Weights estimate_weights(const Level& level) const {
-    Weights weights(steps() + 1);
-    interpolate(level, [&](Index k, double share) { weights[k + 1] = share; });
-    return weights;
-  }
-
-  /// Where the runs are at any level.
-  [[nodiscard]] Batch<Scalar> states(const Level& level, Runs runs) const {
-    const Weights weights = state_weights(level);
     Batch<Scalar> x = Batch<Scalar>::Zero(runs.count, parts_[0]->cols());
     for_values(x.size(), 1, [&](Index first, Index size) {
       for (Index k = 0; k <= steps(); ++k) {
@@ -142,6 +129,20 @@ class LongRuns {
       }
     });
     return x;
+  }
+
+  /// What stands for the unit noise of short runs on a grid. If they start `part_way`, it is on the path.
+  [[nodiscard]] Batch<Scalar> starts(const Grid& grid, bool part_way, Runs runs) const {
+    if (!part_way) return part(0, runs);
+    return states(grid.levels[0], runs) / static_cast<Scalar>(grid.start_scale);
+  }
+
+  /// Where a sampler ends from those starts.
+  [[nodiscard]] Batch<Scalar> follow(const Model<Scalar>& model, Sampler sampler, bool part_way,
+                                     Runs runs) const {
+    sampler.grid.end_scale = 1;
+    return sample(model, sampler, {.first = runs.first, .start = starts(sampler.grid, part_way, runs)})
+        .samples;
   }
 
  private:

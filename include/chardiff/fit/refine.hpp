@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <memory>
 #include <vector>
 
 #include "chardiff/fit/adjoint.hpp"
@@ -10,24 +9,23 @@
 
 namespace chardiff::detail {
 
-inline Sampler fitted_sampler(FittedTable table, Grid grid) {
-  return {Fitted{std::make_shared<const FittedTable>(std::move(table))}, std::move(grid)};
-}
-
 /// Adam (Kingma and Ba 2015) on a table's weights, with each block in its own unit.
 class Adam {
  public:
   explicit Adam(const std::vector<Block>& blocks) : blocks_(blocks) {}
 
-  void step(std::vector<FittedRow>& rows, std::vector<FittedRow> gradient, double rate) {
+  void step(std::vector<FittedRow>& rows, const std::vector<FittedRow>& gradient, double rate) {
     std::vector<double> slopes;
     for (const Block& block : blocks_) {
-      for (Index k = 0; k < block.unit.rows(); ++k)
-        slopes.push_back(dot(&block.unit(k, 0), block.weights(gradient), block.unit.cols()));
+      for (Index k = 0; k < block.unit.rows(); ++k) {
+        double& slope = slopes.emplace_back();
+        block.each(gradient,
+                   [&](const double* own) { slope += dot(&block.unit(k, 0), own, block.unit.cols()); });
+      }
     }
     // A run near a fork has a huge gradient, so every batch counts alike.
     const double length = std::sqrt(dot(slopes.data(), slopes.data(), std::ssize(slopes)));
-    if (!(length > 0 && std::isfinite(length))) return;
+    if (length == 0 || !std::isfinite(length)) return;
     means_.resize(slopes.size());
     squares_.resize(slopes.size());
     ++steps_;
@@ -39,7 +37,9 @@ class Adam {
         squares_[at] = std::lerp(std::pow(slopes[at] / length, 2), squares_[at], 0.95);
         const double move = means_[at] / (1 - std::pow(0.8, steps_)) /
                             std::sqrt(squares_[at] / (1 - std::pow(0.95, steps_)) + 1e-24);
-        add_multiple(block.weights(rows), -rate * move, &block.unit(k, 0), block.unit.cols());
+        block.each(rows, [&](double* own) {
+          add_multiple(own, -rate * move, &block.unit(k, 0), block.unit.cols());
+        });
       }
     }
   }
@@ -51,60 +51,35 @@ class Adam {
   int steps_ = 0;
 };
 
-/// How much refining a number of runs supports.
-struct Effort {
-  static constexpr int stages = 3;  ///< Held-out runs are consulted after each.
-  Index batch;
-  int rounds;  ///< In a stage.
+/// How many times refinement goes through its runs.
+inline constexpr int refining_passes = 2;
 
-  /// Each stage sees each run about once. Twice the passes gained about a tenth.
-  explicit Effort(Index runs)
-      : batch(std::clamp<Index>(runs / 6, 2, 8)), rounds(static_cast<int>(divide_up(runs, batch))) {}
-};
-
-/// Lowers the loss of the samples themselves, where regression saw only each row's square error. Returns the
-/// table that did best on the held-out runs, which may be the one that it was given.
+/// Lowers the loss of the samples themselves, where regression saw only each row's square error. The few runs
+/// sit out, if there are others, and say whether the result is better than the table that was given.
 template <class Scalar>
 FittedTable refine(const Study<Scalar>& study, const Regression& start, const Grid& grid) {
-  double start_loss = study.loss(fitted_sampler(start.table, grid), study.held_out);
-  const Effort effort(study.fitting.count);
-  FittedTable best = start.table;
-  FittedTable table = best;
+  const Index first = std::min(study.few.count, study.runs.count / 4);
+  const Index count = study.runs.count - first;
+  const Index batch = std::clamp<Index>(count / 6, 2, 8);
+  const Index rounds = divide_up(refining_passes * count, batch);
+  FittedTable table = start.table;
   Adam adam(start.blocks);
-  double rate = tuning::rate;
-  std::uint32_t round = 0;
-  for (int stage = 0, failures = 0; stage < Effort::stages && failures < 2; ++stage) {
-    // The mean of a stage's tables has less of the batches' noise than the last of them.
-    FittedTable mean = table;
-    for (int k = 0; k < effort.rounds; ++k) {
-      const Runs runs{
-          study.fitting.first + (round * effort.batch + stage) % (study.fitting.count - effort.batch + 1),
-          effort.batch};
-      const auto frequencies = study.frequencies(++round);
-      Adjoint<Scalar> adjoint(study.model, table, grid, study.starts(grid, runs), runs.first);
-      const Batch<Scalar> targets = study.long_runs.states(grid.levels.back(), runs);
-      Batch<Scalar> on_state(runs.count, targets.cols());
-      for_parts(runs.count, 1, [&](Index i, Index /*size*/) {
-        study.gap(&adjoint.samples()(i, 0), &targets(i, 0), frequencies, &on_state(i, 0));
-      });
-      adam.step(table.rows, adjoint.gradient(std::move(on_state)), rate);
-      for (const Block& block : start.blocks) {
-        for (Index j = 0; j < block.unit.cols(); ++j)
-          block.weights(mean.rows)[j] +=
-              2.0 / (k + 2) * (block.weights(table.rows)[j] - block.weights(mean.rows)[j]);
-      }
-    }
-    const double loss = study.loss(fitted_sampler(mean, grid), study.held_out);
-    if (loss < start_loss) {
-      std::tie(best, start_loss) = std::pair(mean, loss);
-      rate *= 0.7;
-    } else {
-      table = best;
-      rate /= 3;
-      ++failures;
-    }
+  for (Index round = 0; round < rounds; ++round) {
+    const Runs runs{first + round * batch % (count - batch + 1), batch};
+    const auto frequencies = study.frequencies(round + 1);
+    Adjoint<Scalar> adjoint(study.model, table, grid, study.long_runs.starts(grid, study.part_way, runs),
+                            runs.first);
+    const Batch<Scalar> targets = study.long_runs.states(grid.levels.back(), runs);
+    Batch<Scalar> on_state(batch, targets.cols());
+    for_parts(batch, 1, [&](Index i, Index /*size*/) {
+      study.loss(&adjoint.samples()(i, 0), &targets(i, 0), frequencies, &on_state(i, 0));
+    });
+    // The rate falls to nothing, so that the last table has little of the batches' noise.
+    adam.step(table.rows, adjoint.gradient(std::move(on_state)),
+              tuning::rate * (1 - static_cast<double>(round) / static_cast<double>(rounds)));
   }
-  return best;
+  const double after = fit_rows(study, table, grid, study.few, table.has_start(), false, [](auto...) {});
+  return after < start.loss ? table : start.table;
 }
 
 }  // namespace chardiff::detail

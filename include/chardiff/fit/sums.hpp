@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <vector>
+#include <span>
 
 #include "chardiff/band/terms.hpp"
 #include "chardiff/core/moments.hpp"
@@ -10,38 +10,18 @@
 // The sums of products that regression and gradients need, of one sample at a time.
 namespace chardiff::detail {
 
-/// totals += for each band, the product of each of `lines` with `other`.
-template <class Scalar, class Lines>
-void add_band_products(const Bands<Scalar>& bands, const Lines& lines, const Scalar* other, double* totals) {
+/// totals += for each band, the product of each of `lines` with `other`. The bands' totals are `stride`
+/// apart.
+template <class Scalar>
+void add_band_products(const Bands<Scalar>& bands, std::span<const Scalar* const> lines, const Scalar* other,
+                       double* totals, Index stride) {
   for (Index band = 0; band < bands.count(); ++band) {
-    for (const Scalar* line : lines) {
-      for_tiles(bands.size(band), 4096, [&](Index from, Index size) {
-        *totals += dot(line + bands.first(band) + from, other + bands.first(band) + from, size);
-      });
-      ++totals;
-    }
+    for_tiles(bands.size(band), 2048, [&](Index from, Index size) {
+      const Index at = bands.first(band) + from;
+      for (Index k = 0; k < std::ssize(lines); ++k)
+        totals[band * stride + k] += dot(lines[k] + at, other + at, size);
+    });
   }
-}
-
-/// For each band, the Gram matrix of some lines, summed over samples. `lines(sample, room)` gives their
-/// coefficients.
-template <class Scalar, class Lines>
-std::vector<Batch<double>> band_grams(const Bands<Scalar>& bands, Index samples, Index count,
-                                      const Lines& lines) {
-  const Index row = bands.count() * count;
-  const std::vector<double> totals =
-      sum_parts(samples, 1, count * row, [&](Index first, Index size, double* sums) {
-        for (Index i = first; i < first + size; ++i) {
-          lines(i, [&](const auto& all) {
-            for (Index k = 0; k < count; ++k) add_band_products(bands, all, all[k], sums + k * row);
-          });
-        }
-      });
-  std::vector<Batch<double>> grams(bands.count(), Batch<double>(count, count));
-  for (Index band = 0; band < bands.count(); ++band) {
-    for (Index k = 0; k < count; ++k) std::copy_n(&totals[k * row + band * count], count, &grams[band](k, 0));
-  }
-  return grams;
 }
 
 /// Calls `visit(features, first, size)` on tiles of a sample, with one of the gates' features in each row.

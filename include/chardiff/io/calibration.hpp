@@ -20,17 +20,17 @@ void write_schedule(Writer<Scalar>& out, const Schedule& schedule) {
 }
 
 template <class Scalar>
-void write_sampler(Writer<Scalar>& out, const std::string& prefix, const Sampler& sampler) {
-  out.set(prefix + "solver", sampler.solver.name());
+void write_sampler(Writer<Scalar>& out, const Sampler& sampler) {
+  out.set("solver", sampler.solver.name());
   for (const auto& [key, value] : sampler.solver.settings())
-    out.set(text(prefix, "solver.", key), text(std::setprecision(17), value));
+    out.set("solver." + key, text(std::setprecision(17), value));
   Batch<double> levels(sampler.grid.levels.size(), 3);
   for (Index i = 0; i < levels.rows(); ++i) {
     const Level& level = sampler.grid.levels[i];
     levels.row(i) << level.alpha, level.sigma, level.time;
   }
-  out.add(prefix + "grid.levels", levels);
-  out.numbers(prefix + "grid.scales", {sampler.grid.start_scale, sampler.grid.end_scale});
+  out.add("grid.levels", levels);
+  out.numbers("grid.scales", {sampler.grid.start_scale, sampler.grid.end_scale});
 }
 
 template <class Scalar>
@@ -72,12 +72,15 @@ Sampler read_sampler(Reader<Scalar>& in, const std::string& prefix, const Names<
 
 template <class Scalar>
 void write_report(Writer<Scalar>& out, const Validation& report) {
-  const auto& [kept, before, after, chance, plain, worth, candidates, trends, previews] = report;
+  const auto& [kept, before, after, chance, plain, worth, at_least, unfitted, candidates, trends, previews] =
+      report;
   out.set("validation.kept", verdict_names().name(kept));
   out.numbers("validation.scores", {before.chf_distance, before.sliced_w2, before.off_share,
                                     after.chf_distance, after.sliced_w2, after.off_share, chance});
   out.set("validation.plain", plain);
   out.numbers("validation.pairs", {before.error, after.error, worth});
+  if (at_least) out.set("validation.worth", "at least");
+  if (!unfitted.empty()) out.set("validation.unfitted", unfitted);
   for (std::size_t i = 0; i < candidates.size(); ++i) {
     const auto& [name, score, outcome, width] = candidates[i];
     if (width != 0) out.numbers(text("candidate.", i, ".width"), {width});
@@ -95,7 +98,9 @@ Validation read_report(Reader<Scalar>& in) {
   Validation report{
       verdict_names().parse(in.get("validation.kept")),   {scores[0], scores[1], scores[2], pairs[0]},
       {scores[3], scores[4], scores[5], pairs[1]},        scores[6],
-      in.version() > 1 ? in.get("validation.plain") : "", pairs[2]};
+      in.version() > 1 ? in.get("validation.plain") : "", pairs[2],
+      in.metadata().contains("validation.worth")};
+  if (in.metadata().contains("validation.unfitted")) report.unfitted = in.get("validation.unfitted");
   for (std::string key; in.has(key = text("candidate.", report.candidates.size()));) {
     const std::vector<double> score = in.numbers(key, 4, false);
     report.candidates.push_back({in.get(key + ".name"),
@@ -104,6 +109,20 @@ Validation read_report(Reader<Scalar>& in) {
                                  in.has(key + ".width") ? in.numbers(key + ".width", 1, false)[0] : 0});
   }
   return report;
+}
+
+/// Version 2 listed the inputs that varied in the fit, and any named sampler that had lost. Both become
+/// notes.
+template <class Scalar>
+void migrate_from_2(Reader<Scalar>& in, Calibration<Scalar>& calibration, const Names<SolverMaker>& solvers) {
+  for (const auto& [index, part] : in.metadata_under("mixed.")) {
+    calibration.notes["mixed." + index] = part;
+    calibration.any_condition = true;
+  }
+  if (!in.has("replaced.grid.levels")) return;
+  const auto [solver, grid] = read_sampler(in, "replaced.", solvers);
+  std::string& note = calibration.notes["replaced"] = text(solver, " at sigma/alpha");
+  for (const Level& level : grid.levels) note += text(' ', std::setprecision(17), level.ratio());
 }
 
 }  // namespace chardiff::detail::records
@@ -119,12 +138,11 @@ void write_calibration(OutputFile& file, const Calibration<Scalar>& calibration)
   out.set("prediction", prediction_names().name(model.predicts));
   if (model.clipped_to) out.numbers("clipping", {model.clipped_to->range, model.clipped_to->quantile});
   out.numbers("model_flags", {double(model.integer_time), double(model.learned_variance)});
-  for (std::size_t i = 0; i < model.mixed.size(); ++i) out.set(text("mixed.", i), model.mixed[i]);
+  if (calibration.any_condition) out.set("serves", "any condition");
   detail::records::write_schedule(out, calibration.sampler.grid.schedule);
-  detail::records::write_sampler(out, "", calibration.sampler);
+  detail::records::write_sampler(out, calibration.sampler);
   if (const detail::FittedTable* table = calibration.sampler.solver.table())
     detail::records::write_table(out, *table);
-  if (calibration.replaced) detail::records::write_sampler(out, "replaced.", *calibration.replaced);
   if (calibration.part_way) out.set("start", "data");
   if (calibration.clusters) out.clusters(*calibration.clusters);
   for (std::size_t step = 0; step < calibration.corrections.size(); ++step) {
@@ -174,8 +192,6 @@ Calibration<Scalar> read_calibration(const Path& path, const FrameMaker<Scalar>&
               clipping[0], " and the quantile ", clipping[1]);
       calibration.model.clipped_to = {clipping[0], clipping[1]};
     }
-    for (std::string key; in.metadata().contains(key = text("mixed.", calibration.model.mixed.size()));)
-      calibration.model.mixed.push_back(in.get(key));
     if (in.has("clusters.span")) calibration.clusters = in.clusters();
     for (int step = 0; step < grid.steps(); ++step) {
       Correction<Scalar>& correction = calibration.corrections.emplace_back();
@@ -193,10 +209,10 @@ Calibration<Scalar> read_calibration(const Path& path, const FrameMaker<Scalar>&
       calibration.signature = {
           {probe[0], probe[1], probe[2]}, probe[3], in.template matrix<double>("signature.answers")};
     }
-    if (in.has("replaced.grid.levels"))
-      calibration.replaced = detail::records::read_sampler(in, "replaced.", solvers);
     calibration.part_way = in.metadata().contains("start");
+    calibration.any_condition = in.metadata().contains("serves");
     calibration.notes = in.metadata_under("note.");
+    if (in.version() == 2) detail::records::migrate_from_2(in, calibration, solvers);
     calibration.model_evaluations = in.whole(in.numbers("model_evaluations", 1)[0], "the cost");
     return calibration;
   };

@@ -43,7 +43,7 @@ namespace io {
 template <class Scalar>
 Picture draw_report(const Calibration<Scalar>& calibration) {
   const Validation& report = calibration.validation;
-  require(!report.candidates.empty(), "the calibration was not judged, so it has no report to draw");
+  require(!report.candidates.empty(), "the calibration was not checked, so it has no report to draw");
   const bool paired = report.after.error > 0;
   const auto error = [&](const Score& score) { return paired ? score.error : score.sliced_w2; };
   const auto calls = static_cast<double>(Plan(calibration.sampler, Prediction::clean).calls().size());

@@ -3,7 +3,6 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <set>
 #include <string>
 #include <utility>
 
@@ -11,8 +10,9 @@
 
 namespace chardiff {
 
-/// What has been learnt from a model at some cost, so that it is not asked again. Copies of a Model share
-/// one.
+/// Holds a model's long runs until a calibration has succeeded, so that another try need not make them again.
+/// A set of runs has a name, and a batch for each step. Copies of a Model share one memory, and so do the
+/// models that wrap it.
 template <class Scalar>
 class Memory {
  public:
@@ -23,41 +23,34 @@ class Memory {
   Memory& operator=(const Memory&) = delete;
   virtual ~Memory() = default;
 
-  /// A part of the long runs of a calibration that did not finish, or null.
-  virtual Array find(const std::string& key) {
+  /// Null if it was not kept.
+  virtual Array find(const std::string& name, int step) {
     const std::scoped_lock lock(mutex_);
-    const auto found = runs_.find(key);
+    const auto found = runs_.find({name, step});
     return found == runs_.end() ? nullptr : found->second;
   }
 
-  virtual void keep(const std::string& key, const Array& values) {
+  virtual void keep(const std::string& name, int step, const Array& values) {
     const std::scoped_lock lock(mutex_);
-    runs_[key] = values;
+    runs_[{name, step}] = values;
   }
 
-  virtual void forget_runs() {
+  /// Told that the model did not make the runs of this name. Returns whether the name is now free.
+  virtual bool give_up(const std::string& name) {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(runs_, [&](const auto& entry) { return entry.first.first == name; });
+    return true;
+  }
+
+  /// Told that the calibration which used these runs has succeeded.
+  virtual void finish(const std::string& /*name*/) {
     const std::scoped_lock lock(mutex_);
     runs_.clear();
   }
 
-  /// Told that a calibration has succeeded.
-  virtual void finish() { forget_runs(); }
-
-  /// Whether the model has been seen to match a calibration's signature.
-  [[nodiscard]] bool matched(const std::string& signature) const {
-    const std::scoped_lock lock(mutex_);
-    return signatures_.contains(signature);
-  }
-
-  void note_match(const std::string& signature) {
-    const std::scoped_lock lock(mutex_);
-    signatures_.insert(signature);
-  }
-
  private:
-  mutable std::mutex mutex_;
-  std::map<std::string, Array> runs_;
-  std::set<std::string> signatures_;
+  std::mutex mutex_;
+  std::map<std::pair<std::string, int>, Array> runs_;
 };
 
 }  // namespace chardiff

@@ -70,9 +70,6 @@ struct ModelOptions {
   /// How many conditions the samples take in turn, if the model picks them with `Query::condition`.
   /// Calibration then holds some of them out.
   Index conditions = 0;
-  /// The parts `name=value` of `condition` that differ from sample to sample. A solver that was fitted to
-  /// such a mix serves any other values of those.
-  std::vector<std::string> mixed{};
 };
 
 /// A denoiser, made from any callable. Copies share the callable, and a model keeps no state of a run,
@@ -127,6 +124,11 @@ class Model {
     model.denoise_ = std::move(denoise);
     model.pullback_ = std::move(pullback);
     return model;
+  }
+
+  /// The same for a wrapper around this model, which shares its memory.
+  [[nodiscard]] Model wrapped(ModelOptions options, Denoise denoise, Pullback pullback = {}) const {
+    return wrap(std::move(options), std::move(denoise), std::move(pullback)).with_memory(memory_);
   }
 
   [[nodiscard]] const ModelOptions& options() const { return options_; }

@@ -16,7 +16,7 @@ Model<Scalar> clipped(const Model<Scalar>& model, Clipping clipping = {}) {
           "the clipping range must be positive, and at least 1 for thresholding, got ", clipping.range);
   ModelOptions options = model.options();
   options.clipped_to = clipping;
-  return Model<Scalar>::wrap(options, [=](ConstView<Scalar> x, const Query& query, Estimate<Scalar>& out) {
+  return model.wrapped(options, [=](ConstView<Scalar> x, const Query& query, Estimate<Scalar>& out) {
     model.denoise(x, query, out);
     out.unclipped = out.clean;
     const auto range = static_cast<Scalar>(clipping.range);
@@ -55,16 +55,15 @@ Model<Scalar> chunked(const Model<Scalar>& model, Index rows) {
       }
     });
   };
-  if (!model.has_pullback()) return Model<Scalar>::wrap(model.options(), denoise);
-  return Model<Scalar>::wrap(
-      model.options(), denoise, [=](Input x, const Query& query, Input v, View<Scalar> out) {
-        detail::for_tiles(x.rows(), rows, [&](Index first, Index size) {
-          // A model with its own product does not read the estimate, so x stands in for it.
-          const Input part = x.slice(first, size);
-          out.slice(first, size) = model.pullback(part, {query, query.first + first, query.evaluations}, part,
-                                                  v.slice(first, size));
-        });
-      });
+  if (!model.has_pullback()) return model.wrapped(model.options(), denoise);
+  return model.wrapped(model.options(), denoise, [=](Input x, const Query& query, Input v, View<Scalar> out) {
+    detail::for_tiles(x.rows(), rows, [&](Index first, Index size) {
+      // A model with its own product does not read the estimate, so x stands in for it.
+      const Input part = x.slice(first, size);
+      out.slice(first, size) =
+          model.pullback(part, {query, query.first + first, query.evaluations}, part, v.slice(first, size));
+    });
+  });
 }
 
 }  // namespace chardiff

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <memory>
+#include <ranges>
 #include <string>
 #include <vector>
 
@@ -19,19 +20,14 @@ inline std::string names(const Feeds& feeds) {
   return all;
 }
 
-/// Records which inputs have several rows, and how many conditions those make.
+/// Records how many conditions the inputs with several rows make.
 inline ModelOptions with_mix(ModelOptions options, const std::vector<Feeds>& branches) {
   Index longest = 0;
   Index limit = std::numeric_limits<Index>::max();
-  options.mixed.clear();
-  // In the order in which the condition names them.
-  for (auto feeds = branches.rbegin(); feeds != branches.rend(); ++feeds) {
-    for (const auto& [name, feed] : *feeds) {
-      if (feed.rows() == 1) continue;
-      options.mixed.push_back(feed.name());
-      longest = std::max(longest, feed.rows());
-      if (!feed.cycles()) limit = std::min(limit, feed.rows());
-    }
+  for (const auto& [name, feed] : branches | std::views::join) {
+    if (feed.rows() == 1) continue;
+    longest = std::max(longest, feed.rows());
+    if (!feed.cycles()) limit = std::min(limit, feed.rows());
   }
   options.conditions = std::min(longest, limit);
   return options;

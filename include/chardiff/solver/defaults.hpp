@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <optional>
+#include <vector>
 
 #include "chardiff/schedule/spacing.hpp"
 #include "chardiff/solver/stepper.hpp"
@@ -45,11 +47,28 @@ inline double widening(const Sampler& sampler, const ModelOptions& model) {
   return std::sqrt(most / columns) / deviation;
 }
 
+/// Even in time and then shifted, as flow models' own pipelines have it: under guidance, most of the picture
+/// is settled at high noise. From 5 to 10 steps it turns quadratic, as there are then steps to spare for
+/// detail.
+inline Grid flow_grid(const Schedule& schedule, int steps, double high) {
+  Grid::require_steps(steps);
+  const double power = std::clamp(steps / 5.0, 1.0, 2.0);
+  const double shift = 1 + 4.5 * power;
+  const double low = schedule.ratio(schedule.first_time);
+  std::vector<double> ratios(steps + 1);
+  for (int i = 0; i < steps; ++i) {
+    const double time =
+        std::lerp(low / (low + shift), high / (high + shift), std::pow(1 - 1.0 * i / steps, power));
+    ratios[i] = shift * time / (1 - time);
+  }
+  return Grid::from_ratios(schedule, ratios);
+}
+
 }  // namespace detail
 
-/// The quadratic grid, or on a VE or EDM schedule, where that would stop far too soon, Karras's. Long steps
-/// at high noise magnify a noise prediction's error, and Heun's and the PNDM family's own. If the solver
-/// would diverge, the grid starts as high as is safe.
+/// The quadratic grid. On a VE or EDM schedule, where that would stop far too soon, it is Karras's, and a
+/// flow has one of its own. Long steps at high noise magnify a noise prediction's error, and Heun's and the
+/// PNDM family's own. If the solver would diverge, the grid starts as high as is safe.
 inline Grid default_grid(const ModelOptions& model, const Solver& solver, int steps) {
   const auto from = [&](std::optional<double> high) {
     GridOptions options{.steps = steps, .sigma_max = high};
@@ -58,7 +77,10 @@ inline Grid default_grid(const ModelOptions& model, const Solver& solver, int st
       options.sigma_min = std::max(model.schedule.ratio(model.schedule.first_time),
                                    detail::usual_deviation(model.schedule) / steps);
     }
-    const Grid grid = make_grid(model.schedule, options);
+    // A finite start gives a multistep solver a slope for its second step.
+    const Grid grid = model.schedule.process == Process::flow
+                          ? detail::flow_grid(model.schedule, steps, high.value_or(5000))
+                          : make_grid(model.schedule, options);
     return model.integer_time ? grid.snapped() : grid;
   };
   Grid best = from({});

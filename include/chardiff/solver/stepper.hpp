@@ -7,7 +7,7 @@
 #include <random>
 #include <utility>
 
-#include "chardiff/band/terms.hpp"
+#include "chardiff/band/run.hpp"
 #include "chardiff/core/lines.hpp"
 #include "chardiff/core/noise.hpp"
 #include "chardiff/model/model.hpp"
@@ -66,6 +66,9 @@ class Stepper {
 
   /// The step under way, which is also the number of steps finished.
   [[nodiscard]] int step_index() const { return done() ? plan_.steps() : plan_.passes_[next_].step; }
+
+  /// With a fitted solver: how many samples have behaved unlike any that it was fitted to.
+  [[nodiscard]] Index strays() const { return table_run_ ? table_run_->strays() : 0; }
 
   /// Makes x ready for the next model call (only churn changes it), and returns that call's level.
   Level prepare(View<Scalar> x) {

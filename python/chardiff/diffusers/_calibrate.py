@@ -1,24 +1,21 @@
 """Calibration of a pipeline, or of a network with its scheduler."""
 
-import contextlib
 import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import diffusers
-
 from .. import _calibration, _core
 from .._arrays import FilePath, whole
-from .._calibration import RunOutline
-from .._core import Error
+from .._calibration import Calibration
+from .._core import CalibrateOptions, Error, RunOutline
 from .._model import Model
 from .._progress import Reporter
 from .._sketch import Sketch
-from . import _report
 from ._config import read_config, stock_copy
 from ._network import network_job
+from ._parts import is_pipeline
 from ._pipeline import PipelineModel
 from ._plan import Plan
 from ._scheduler import CalibratedScheduler
@@ -26,7 +23,7 @@ from ._scheduler import CalibratedScheduler
 DISTILLED = {"LCMScheduler", "TCDScheduler", "FlowMatchLCMScheduler"}
 
 # The long runs of calibrations that did not finish, for the next try.
-_MEMORIES: "WeakKeyDictionary[object, _core._Memory]" = WeakKeyDictionary()
+_MEMORIES: WeakKeyDictionary[object, Any] = WeakKeyDictionary()
 
 
 def calibrate(
@@ -48,7 +45,7 @@ def calibrate(
 
         pipeline.scheduler = calibrate(pipeline, steps=5, prompt=prompts, guidance_scale=4.5)
 
-    Those runs draw no fresh noise, even where the stock scheduler does.
+    It then serves other prompts, sizes, guidance and LoRAs. Those runs draw no fresh noise, even where the stock scheduler does.
 
     Args:
         unet: A pipeline. Or a network, which then needs its `scheduler`.
@@ -70,51 +67,43 @@ def calibrate(
             must be the sketch's; `shape`, by default from the network's config; DDIM's `eta`; and `choose`,
             which takes only the schedule from `scheduler`, and leaves the solver and the grid open.
     """
-    is_pipeline = isinstance(unet, diffusers.DiffusionPipeline)
-    if is_pipeline and steps is None and isinstance(scheduler, int | Sequence):
-        scheduler, steps = None, scheduler
-    scheduler = unet.scheduler if is_pipeline and scheduler is None else scheduler
-    scheduler = scheduler.scheduler if isinstance(scheduler, CalibratedScheduler) else scheduler
     if steps is None or "num_inference_steps" in arguments:
         raise Error("give the number of steps as steps=N")
+    scheduler = unet.scheduler if is_pipeline(unet) and scheduler is None else scheduler
+    scheduler = scheduler.scheduler if isinstance(scheduler, CalibratedScheduler) else scheduler
     counts = sorted({whole(each, "steps", 1, bits=31) for each in _listed(steps, "steps")})
-    batch = None if batch is None else whole(batch, "batch", 1)
-    count = None if count is None else whole(count, "count", 1)
+    options = _calibration.make_options(count, batch, seed, validate, start)
     if type(stock_copy(scheduler)).__name__ in DISTILLED:
         raise Error(f"{type(scheduler).__name__} is for a distilled model, which has no long run to fit")
 
-    tally = _report.Tally()
-    if is_pipeline:
-        model, jobs, batch = _pipeline_job(unet, scheduler, counts, sketch, count, batch, tally, arguments)
+    if is_pipeline(unet):
+        model, jobs = _pipeline_job(unet, scheduler, counts, sketch, options, arguments)
     else:
-        batch = batch or 64
-        model, jobs = network_job(unet, scheduler, counts, batch, tally, **arguments)
-    start = start and all(plan.can_start for plan, _ in jobs)
-    memory = _MEMORIES.setdefault(unet, _core.float32.Memory())
+        options.batch, options.any_size = options.batch or 64, "inputs" in arguments
+        model, jobs = network_job(unet, scheduler, counts, options.batch, sketch is not None, **arguments)
+    options.start = start and all(plan.can_start for plan, _ in jobs)
+    model = model._derive(lambda native: native, _MEMORIES.setdefault(unet, _core.float32.Memory()))
     shown = progress is None or progress is True
-    with contextlib.ExitStack() as stack:
-        reporter = progress if callable(progress) else None
-        if shown:
-            reporter = stack.enter_context(
-                _report.progress_bar(tally, _rough_cost(model, jobs, sketch, count))
-            )
-        calibrations = _calibration.calibrate_each(
-            model._derive(lambda native: native, memory),
-            [outline for _, outline in jobs],
-            sketch,
-            count=count,
-            batch=batch,
-            seed=seed,
-            validate=validate,
-            start=start,
-            cache=cache,
-            progress=reporter,
-        )
+    outlines = [outline for _, outline in jobs]
+    calibrations = _calibration.calibrate_each(model, outlines, sketch, options, cache, shown or progress)
     for (plan, _), calibration in zip(jobs, calibrations, strict=True):
         plan.note_in(calibration)
         if shown:
-            print(_report.gain(calibration))
+            print(f"{plan.steps} steps{f', from step {len(plan.before)}' * bool(plan.before)}: {_gain(calibration)}.")
     return CalibratedScheduler(calibrations, scheduler)
+
+
+def _gain(calibration: Calibration) -> str:
+    report = calibration.validation
+    if not report.candidates:
+        return f"{calibration.solver.name}, not checked"
+    if report.candidates[0].outcome.startswith("kept"):
+        return f"calibration did no better than the plain sampler ({report.plain}), which was kept"
+    paired = report.after.error > 0
+    after, before = (each.error if paired else each.sliced_w2 for each in (report.after, report.before))
+    measure = "distance from the long run" if paired else "sliced W2"
+    worth = f", which needs {'at least' if report.at_least else 'about'} {report.worth:.0f} calls to do as well"
+    return f"{measure} {after:.2g}, against {before:.2g} for the plain sampler{worth if report.worth else ''}"
 
 
 def _listed(value: Any, name: str) -> list[Any]:
@@ -129,12 +118,10 @@ def _pipeline_job(
     scheduler: Any,
     counts: list[int],
     sketch: Sketch | None,
-    count: int | None,
-    batch: int | None,
-    tally: _report.Tally,
+    options: CalibrateOptions,
     arguments: dict[str, Any],
-) -> tuple[Model, list[tuple[Plan, RunOutline]], int]:
-    """The model, what to fit for each call of the pipeline, and the samples in each report of progress."""
+) -> tuple[Model, list[tuple[Plan, RunOutline]]]:
+    """The model, and what to fit for each call of the pipeline. The options are completed."""
     if arguments.get("eta"):
         raise Error("a fitted run draws no fresh noise, so eta must be 0")
     strengths = (
@@ -153,19 +140,7 @@ def _pipeline_job(
             f"the sketch has shape {sketch.shape}. Take the pipeline's latents, of shape {layout.shape}, "
             f"and sketch latents.movedim({1 + layout.axis}, 1).reshape{(-1, *layout.seen)}"
         )
-    dimension = math.prod(layout.shape)
-    # Two images of 1024 x 1024 for SDXL, and one for Flux.
-    batch = batch or min(64, max(1, 2**17 // dimension))
-    runs = _core.long_run_count(dimension, count or 0)
-    return source.model(jobs[0][0], runs, batch, sketch.condition if sketch else "", tally), jobs, 8 * batch
-
-
-def _rough_cost(
-    model: Model, jobs: list[tuple[Plan, RunOutline]], sketch: Sketch | None, count: int | None
-) -> int:
-    """In model evaluations, from the figures in the benchmarks."""
-    steps = sum(outline.steps for _, outline in jobs)
-    if sketch is not None or (jobs[0][1].solver is not None and not model.condition):
-        return (count or 4096) * (9 * steps + (0 if sketch else 64))
-    runs = _core.long_run_count(math.prod(model.shape), count or 0)
-    return 500 + 24 * runs + steps * (250 + 9 * runs)
+    # Two images of 1024 x 1024 for SDXL, and one for Flux. What an encoder gives for one sample is kept.
+    batch = options.batch or (1 if source.encodes_more else min(64, max(1, 2**17 // math.prod(layout.shape))))
+    options.batch, options.any_size = 8 * batch, source.any_size
+    return source.model(jobs[0][0], batch, sketch.condition if sketch else ""), jobs

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .._core import Error
-from . import _frames, _identity
+from . import _parts
 from ._prompts import PROMPTS
 
 TEXTS = re.compile(r"(negative_)?prompt(_\d)?")
@@ -23,23 +23,20 @@ def _has_rows(name: str, value: Any) -> bool:
     return isinstance(value, list | tuple) and LISTS.fullmatch(name) is not None
 
 
-def _image_lists(pipeline: Any, accepted: set[str]) -> list[str]:
-    """Those with an image for each prompt. Any other is of references or controls that all prompts share."""
-    names = (
-        ["image", "mask_image"] if accepted & {"strength", "mask_image"} or "prompt" not in accepted else []
-    )
-    controlnet = getattr(pipeline, "controlnet", None)
-    if controlnet is not None and not hasattr(controlnet, "nets"):
-        names.append("control_image" if "control_image" in accepted else "image")
-    return names + ["image"] * ("num_frames" in accepted)  # Each video's first frame.
+def _image_lists(pipeline: Any, given: dict[str, Any]) -> list[str]:
+    """Those with an image for each prompt, which are all but a list with one for each of several ControlNets."""
+    several = hasattr(getattr(pipeline, "controlnet", None), "nets")
+    shared = ("control_image" if "control_image" in given else "image") if several else ""
+    names = ("image", "mask_image", "control_image", "last_image")
+    return [name for name in names if name != shared and isinstance(given.get(name), list | tuple)]
 
 
 class Conditions:
     """Condition k takes row k of each list or tensor. One with fewer rows starts again."""
 
     def __init__(self, pipeline: Any, arguments: dict[str, Any]) -> None:
-        accepted = _frames.keywords(pipeline)
-        network_config = getattr(_identity.network_of(pipeline), "config", None)
+        accepted = _parts.keywords(pipeline)
+        network_config = getattr(_parts.main_network(pipeline), "config", None)
         if unknown := sorted(set(arguments) - accepted):
             raise Error(f"the pipeline takes no argument named {unknown[0]}")
         given = {
@@ -52,9 +49,7 @@ class Conditions:
         if "class_labels" in accepted and given.get("class_labels") is None:
             given["class_labels"] = list(range(getattr(network_config, "num_embeds_ada_norm", None) or 1000))
         self._rows = {name: value for name, value in given.items() if _has_rows(name, value)}
-        for name in _image_lists(pipeline, accepted):
-            if isinstance(given.get(name), list | tuple):
-                self._rows[name] = given[name]
+        self._rows |= {name: given[name] for name in _image_lists(pipeline, given)}
         self._fixed = {name: value for name, value in given.items() if name not in self._rows}
         if empty := [name for name, value in self._rows.items() if len(value) == 0]:
             raise Error(f"{empty[0]} is empty")
@@ -67,4 +62,7 @@ class Conditions:
         for name, value in self._rows.items():
             picked = [index % len(value) for index in indices]
             found[name] = value[picked] if isinstance(value, torch.Tensor) else [value[k] for k in picked]
+            # One prompt's image stands alone, or is its own list of references.
+            if name == "image" and len(picked) == 1 and isinstance(found[name], list):
+                found[name] = found[name][0]
         return {**found, "batch_size": len(indices)} if self._batched else found

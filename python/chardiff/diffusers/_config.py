@@ -7,8 +7,9 @@ from typing import Any
 import diffusers
 import torch
 
-from .._core import Level, SchedulerConfig
+from .._core import Error, Level, SchedulerConfig
 from .._model import Model
+from ._plan import steps_asked
 
 # What diffusers takes for sigma / alpha at zero terminal SNR.
 MOST_RATIO = 4096.0
@@ -21,6 +22,42 @@ def stock_copy(scheduler: Any) -> Any:
     kind = next(kind for kind in type(scheduler).__mro__ if kind.__module__.startswith("diffusers."))
     known = inspect.signature(kind).parameters
     return kind(**{key: value for key, value in scheduler.config.items() if key in known})
+
+
+def taken_by(function: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Pipelines pass what our scheduler takes, of which a stock one may know only some."""
+    known = inspect.signature(function).parameters
+    return {name: value for name, value in arguments.items() if name in known and value is not None}
+
+
+def set_timesteps(stock: Any, asked: dict[str, Any], device: Any = None) -> None:
+    usable = taken_by(stock.set_timesteps, asked)
+    steps = {} if set(usable) - {"mu"} else {"num_inference_steps": steps_asked(asked)}
+    stock.set_timesteps(**usable, **steps, device=device)
+
+
+class Asked:
+    """A scheduler that takes all the ways in which pipelines ask for timesteps."""
+
+    def set_timesteps(
+        self,
+        num_inference_steps: int | None = None,
+        device: str | torch.device | None = None,
+        sigmas: Sequence[float] | None = None,
+        mu: float | None = None,
+        timesteps: Sequence[float] | None = None,
+    ) -> None:
+        """Begins a run."""
+        asked = {"num_inference_steps": num_inference_steps, "sigmas": sigmas, "mu": mu, "timesteps": timesteps}
+        self._begin({name: value for name, value in asked.items() if value is not None}, device)
+
+    def _begin(self, asked: dict[str, Any], device: Any) -> None:
+        raise NotImplementedError
+
+
+def require_one_timestep(options: dict[str, Any]) -> None:
+    if options.get("per_token_timesteps") is not None:
+        raise Error("a calibrated run has one timestep for all tokens, and cannot take per_token_timesteps")
 
 
 def read_config(scheduler: Any) -> SchedulerConfig:

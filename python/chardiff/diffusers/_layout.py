@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 import torch
-
-from .._core import Error
 
 
 class Layout(NamedTuple):
@@ -22,19 +19,29 @@ class Layout(NamedTuple):
         return cls(shape, 0, shape[1:])
 
     @classmethod
-    def guess(cls, shape: tuple[int, ...], config: Any, settings: dict[str, float]) -> Layout:
-        """The channels are as many as the network's, and tokens fill a grid of the picture's proportions."""
+    def guess(cls, estimate: torch.Tensor, config: Any) -> Layout:
+        """From an estimate of x0. The channels are as many as the network's, and tokens have theirs last."""
+        shape = tuple(estimate.shape[1:])
         channels = {getattr(config, key, None) for key in ("in_channels", "out_channels")}
-        found = [axis for axis, side in enumerate(shape) if side in channels]
-        height, width = settings.get("height"), settings.get("width")
-        tokens = len(shape) == 2 and bool(height and width)
-        axis = 1 if tokens else found[0] if found and found[0] < 2 else 0
+        found = [axis for axis, side in enumerate(shape[:2]) if side in channels]
+        axis = int(len(shape) == 2 and found != [0]) if len(shape) == 2 or not found else found[0]
         positions = shape[:axis] + shape[axis + 1 :]
-        if tokens and height and width:
-            rows = round(math.sqrt(shape[0] * height / width))
-            if rows > 0 and shape[0] % rows == 0:
-                positions = (rows, shape[0] // rows)
-        return cls(shape, axis, positions)
+        return cls(shape, axis, (1, *positions) if len(shape) == 2 else positions).like(estimate)
+
+    @property
+    def has_tokens(self) -> bool:
+        return len(self.shape) == 2 and self.axis == 1
+
+    def like(self, estimate: torch.Tensor) -> Layout:
+        """The same for latents of another size. Nothing says how tokens make rows, but a picture shows it."""
+        shape = tuple(estimate.shape[1:])
+        if not self.has_tokens:
+            others = shape[: self.axis] + shape[self.axis + 1 :]
+            return Layout(shape, self.axis, self.positions[: len(self.positions) - len(others)] + others)
+        count, x = shape[0], estimate[:1].float()
+        widths = [width for width in range(2, count) if count % width == 0 and count / 8 <= width**2 <= 8 * count]
+        width = min(widths, key=lambda width: float((x[:, width:] - x[:, :-width]).square().mean()), default=count)
+        return Layout(shape, 1, (count // width, width))
 
     @property
     def seen(self) -> tuple[int, ...]:
@@ -47,10 +54,3 @@ class Layout(NamedTuple):
     def outward(self, x: torch.Tensor) -> torch.Tensor:
         others = self.shape[: self.axis] + self.shape[self.axis + 1 :]
         return x.reshape(len(x), -1, *others).movedim(1, 1 + self.axis)
-
-    def require(self, sample: torch.Tensor) -> None:
-        if sample.shape[1:] != self.shape:
-            raise Error(
-                f"the sample has shape {tuple(sample.shape)}, expected {(len(sample), *self.shape)}: "
-                "a calibration is for one size, so call calibrate with this run's height, width or image"
-            )

@@ -53,8 +53,7 @@ def maker(calibration: Calibration, config: SchedulerConfig) -> Callable[[torch.
         )
         if calibration.solver.name == "fitted":
             if arrays := _table.host_arrays(calibration.solver):
-                volume = tuple(arrays["volume"][0].tolist())
-                return functools.partial(_Fitted, numbers, config.clipping, arrays, volume)
+                return functools.partial(_Fitted, numbers, config.clipping, arrays)
         elif (weights := _linear_weights(calibration)) is not None:
             return functools.partial(_Linear, numbers, config.clipping, weights)
     return lambda device: _Host(calibration, config)
@@ -82,11 +81,10 @@ class _Fitted(_OnDevice):
         numbers: Floats,
         clipping: tuple[float, float] | None,
         arrays: _table.Arrays,
-        volume: tuple[int, ...],
         device: torch.device,
     ) -> None:
         super().__init__(numbers, clipping, device)
-        self._table = _table.Table(arrays, volume, device)
+        self._table = _table.Table(arrays, device)
         self._history: _table.History | None = None
 
     def start(self, noise: torch.Tensor) -> torch.Tensor:

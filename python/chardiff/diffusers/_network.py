@@ -9,14 +9,11 @@ import torch
 
 from .. import _core
 from .._arrays import FLOAT64, as_floats
-from .._calibration import RunOutline
-from .._core import Error, Query
+from .._core import Error, Query, RunOutline
 from .._model import Model
-from . import _identity
-from ._config import clipped_as, read_config, timesteps
+from ._config import clipped_as, read_config, set_timesteps, stock_copy, timesteps
 from ._layout import Layout
 from ._plan import Plan
-from ._report import Tally
 
 # The flow transformers whose pipelines pass the scheduler's timestep and latents as they are.
 DIRECT = {"SD3Transformer2DModel", "SanaTransformer2DModel", "WanTransformer3DModel"}
@@ -27,7 +24,7 @@ def network_job(
     scheduler: Any,
     counts: list[int],
     batch: int,
-    tally: Tally,
+    sketched: bool,
     *,
     choose: bool = False,
     eta: float | None = None,
@@ -48,15 +45,20 @@ def network_job(
         raise Error("eta belongs to the scheduler's own solver, and cannot be combined with choose")
     if config.is_flow and (kind := _transformer_class(unet)) and kind not in DIRECT:
         raise Error(f"only its pipeline knows how {kind} is called: use calibrate(pipeline, steps=N)")
-    samplers = [None if choose else config.sampler(steps, eta) for steps in counts]
+    if eta and not sketched:
+        raise Error("a fitted run draws no fresh noise, so eta needs a sketch")
+    own = [None if choose else config.sampler(steps, eta) for steps in counts]
+    stock = stock_copy(scheduler)
+    set_timesteps(stock, {"num_inference_steps": counts[0], "mu": 0})
+    whole = not stock.timesteps.is_floating_point() and not config.is_flow
     settings = getattr(unet, "config", {})
     shape = _sample_shape(unet) if shape is None else shape
     channels = getattr(settings, "out_channels", None)
     inputs = inputs or {}
 
-    def network(given: Mapping[str, Any], counted: Tally) -> Model:
+    def network(given: Mapping[str, Any]) -> Model:
         return Model(
-            _predictor(unet, given, counted),
+            _predictor(unet, given),
             shape,
             predicts=config.predicts,
             schedule=config.schedule,
@@ -64,26 +66,26 @@ def network_job(
             batch=batch,
             condition=", ".join(_names(given)),
             conditions=_condition_count(inputs, unconditional or {}),
-            integer_time=getattr(settings, "time_embedding_type", None) == "learned",
+            integer_time=whole or getattr(settings, "time_embedding_type", None) == "learned",
             learned_variance=config.learned_variance if channels is None else channels == 2 * shape[0],
         )
 
-    model = network(inputs, tally)
+    model = network(inputs)
     if unconditional is not None:
         model = model.classifier_free(
-            network({**inputs, **unconditional}, Tally()), guidance_scale, guidance_rescale
+            network({**inputs, **unconditional}), guidance_scale, guidance_rescale
         )
     if condition is not None:
         if inputs and not condition:
             raise Error("condition must not be empty when the UNet has inputs")
         model = model._derive(lambda native: native.with_condition(condition))
-    guidance = {"guidance_scale": float(guidance_scale), "guidance_rescale": float(guidance_rescale)}
+    # Without a sketch the solver is fitted, on the scheduler's own levels.
     return clipped_as(config, model), [
         (
-            Plan(steps, Layout.plain(model.shape), guidance, {"": _identity.describe(unet)}),
-            RunOutline(steps, sampler.solver, sampler.grid) if sampler else RunOutline(steps),
+            Plan(steps, Layout.plain(model.shape), integer=whole or None),
+            RunOutline(steps, sampler.solver if sketched else None, sampler.grid) if sampler else RunOutline(steps),
         )
-        for steps, sampler in zip(counts, samplers, strict=True)
+        for steps, sampler in zip(counts, own, strict=True)
     ]
 
 
@@ -151,7 +153,7 @@ def _condition_count(*all_inputs: Mapping[str, Any]) -> int:
 
 
 def _predictor(
-    unet: torch.nn.Module, inputs: Mapping[str, Any], tally: Tally
+    unet: torch.nn.Module, inputs: Mapping[str, Any]
 ) -> Callable[[torch.Tensor, Query], Any]:
     device, dtype = _place(unet)
     by_name = "timestep" in inspect.signature(type(_unwrapped(unet)).forward).parameters
@@ -167,7 +169,6 @@ def _predictor(
         time = time.expand(len(x)) if for_each else time
         x, others = x.to(device, dtype), _map_tensors(inputs, own_rows)
         output = unet(x, timestep=time, **others) if by_name else unet(x, time, **others)
-        tally.evaluations += len(x)
         return output if isinstance(output, torch.Tensor) else output[0]
 
     return predict

@@ -1,9 +1,9 @@
 """A pipeline as a model: it makes each call of its network, with its own guidance, time scale and packing."""
 
 import contextlib
-import copy
+import functools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -11,21 +11,16 @@ import torch
 from .. import _core
 from .._core import Error, Grid, Query, SchedulerConfig
 from .._model import Model
-from . import _frames, _identity
+from . import _parts
 from ._conditions import Conditions
 from ._config import clipped_as, level_at, sigma_of
 from ._layout import Layout
 from ._plan import Plan
-from ._report import Tally
 from ._stand_ins import Probe, StandIn, Stop, Survey
-from ._text import Encoded
+from ._text import Encoded, replayed
 
 # Fewer would split the batches of a fit. Many more would not fit beside a large text encoder.
 TEXT_GROUP = 16
-
-
-def _player(text: Encoded | None, rows: list[int]) -> Callable[..., Any] | None:
-    return None if text is None else text.player(rows)
 
 
 class PipelineModel:
@@ -33,31 +28,33 @@ class PipelineModel:
         self, pipeline: Any, scheduler: Any, config: SchedulerConfig, arguments: dict[str, Any]
     ) -> None:
         self._pipeline, self._scheduler, self._config = pipeline, scheduler, config
-        self._accepted = _frames.keywords(pipeline)
-        self._network = _identity.network_of(pipeline)
-        self._conditions = Conditions(pipeline, arguments)
+        self._conditions, self._modules = Conditions(pipeline, arguments), _parts.modules(pipeline)
         self._processors: list[tuple[Any, Any]] = [
             (layer, layer.processor)
-            for network in _identity.networks_of(pipeline).values()
-            for layer in network.modules()
+            for module in self._modules.values()
+            for layer in module.modules()
             if hasattr(layer, "set_processor")
         ]
-        self._encodes = self._conditions.has_text and hasattr(pipeline, "encode_prompt")
-        self._single: Encoded | None = None
-        self._first: tuple[Survey, dict[str, Any]] | None = None
-        if getattr(self._network, "is_cache_enabled", False):
+        accepted = _parts.keywords(pipeline)
+        self._own = {"output_type": "latent"} if "output_type" in accepted else {}
+        self._seeded = "generator" in accepted
+        # Every step is asked for alone, so nothing may cut the loop short.
+        whole = {"strength": 1.0, "denoising_start": None, "denoising_end": None}
+        self._whole = {name: whole[name] for name in whole.keys() & accepted}
+        self.any_size = bool(accepted & {"height", "image", "audio_length_in_s", "audio_end_in_s"})
+        self.encodes_more = False  # Whether it encodes anything but in `encode_prompt`.
+        self._by_text = self._conditions.has_text and hasattr(pipeline, "encode_prompt")
+        self._alone: dict[int, list[Any]] = defaultdict(list)  # What the encoders gave for each condition.
+        self._single = Encoded(1)
+        self._texts: dict[int, tuple[Encoded, int]] = {}  # Each prompt's group, and its row there.
+        self._idle: dict[tuple[str, int], Any] = {}  # Some answer of each network, for each size of batch.
+        self._first: Survey | None = None
+        if getattr(_parts.main_network(pipeline), "is_cache_enabled", False):
             raise Error("the network reuses its answers between steps; call its disable_cache() first")
 
     def plan(self, changes: dict[str, Any]) -> tuple[Plan, Grid | None]:
         """Watches one call with these arguments. The grid is the stock one, if that runs only in part."""
-        survey = Survey(self._scheduler, lambda time: sigma_of(self._config, level_at(self._config, time)))
-        if self._single is None and self._encodes:
-            self._single = Encoded(1)
-            self._call(survey, [0], changes, self._single.recorder(self._pipeline.encode_prompt))
-        else:
-            self._call(survey, [0], changes, _player(self._single, [0]))
-        if not survey.calls:
-            raise Error(f"the pipeline takes no step with {changes}")
+        survey = self._survey(changes)
         if survey.steps != changes["num_inference_steps"]:
             raise Error(
                 f"steps is {changes['num_inference_steps']}, but the sigmas or timesteps make {survey.steps}"
@@ -66,71 +63,59 @@ class PipelineModel:
             raise Error(
                 "this pipeline cannot be calibrated: its timesteps are not proportional to its sigmas"
             )
-        # Every step is asked for alone, so nothing may cut the loop short.
-        whole = {"strength": 1.0, "denoising_start": None, "denoising_end": None}
-        self._first = self._first or (
-            survey,
-            changes | {name: whole[name] for name in whole.keys() & self._accepted},
-        )
-        self._require_same_answers(survey)
+        if self._first is None:
+            self._first, self._whole = survey, changes | self._whole
+            # Guidance in a share of the steps may act in none of a short run's.
+            longer = {"num_inference_steps": min(16, self._scheduler.config.get("num_train_timesteps", 16))}
+            self._require_same_answers(self._survey(self._whole | longer))
 
-        shape, times = tuple(survey.calls[0][1].shape[1:]), survey.timesteps.tolist()
-        begin, end = times.index(survey.calls[0][0]), times.index(survey.calls[-1][0]) + 1
+        time, state, answer = survey.calls[0]
+        on_state, on_answer = _core.conversion(self._config.predicts, level_at(self._config, time))
+        estimate = on_state * state.float() + on_answer * answer[:, : state.shape[1]].float()
+        times = survey.timesteps.tolist()
+        begin, end = times.index(time), times.index(survey.calls[-1][0]) + 1
         plan = Plan(
             survey.steps,
-            Layout.guess(shape, getattr(self._network, "config", None), survey.settings),
-            survey.settings,
-            {
-                name: _identity.describe(network)
-                for name, network in _identity.networks_of(self._pipeline).items()
-            },
-            survey.part,
+            Layout.guess(estimate, getattr(_parts.main_network(self._pipeline), "config", None)),
             survey.given,
             times[:begin],
             times[end:],
             not survey.timesteps.is_floating_point(),
-            survey.scaled == shape,
-            survey.noise_name,
+            survey.scaled == state.shape[1:],
+            survey.direct and not survey.scaled,
         )
         if not plan.before and not plan.after:
             return plan, None
         ratios = [level_at(self._config, time).ratio for time in times[begin : end + 1]]
         return plan, Grid.from_ratios(self._config.schedule, ratios if plan.after else [*ratios, 0])
 
-    def model(self, plan: Plan, runs: int, batch: int, condition: str, tally: Tally) -> Model:
-        """Under as many of the conditions, evenly spread, as there are runs."""
-        count = min(self._conditions.count, runs)
-        chosen = [k * self._conditions.count // count for k in range(count)] or [0]
-        size = max(TEXT_GROUP, batch) if self._encodes else len(chosen)
-        texts = [self._encode(chosen[first : first + size]) for first in range(0, len(chosen), size)]
-        self._pipeline.maybe_free_model_hooks()
+    def model(self, plan: Plan, batch: int, condition: str) -> Model:
+        layout, count = plan.layout, self._conditions.count
+
+        def probes(x: torch.Tensor, query: Query) -> Iterator[tuple[list[int], Probe]]:
+            conditions, groups = query.conditions or [0] * len(x), defaultdict(list)
+            if self._by_text and batch > 1:
+                self._encode([k for k in dict.fromkeys(conditions) if k not in self._texts], max(TEXT_GROUP, batch))
+            for row, k in enumerate(conditions):
+                groups[self._texts.get(k, (None, 0))[0]].append(row)
+            for text, rows in groups.items():
+                for part in (rows[first : first + batch] for first in range(0, len(rows), batch)):
+                    own = [conditions[row] for row in part]
+                    encode = text.player([self._texts[k][1] for k in own]) if text else None
+                    yield part, self._ask(layout.outward(x[part]), query.time, own, encode)
 
         def predict(x: torch.Tensor, query: Query) -> torch.Tensor:
-            conditions, groups = query.conditions or [0] * len(x), defaultdict(list)
-            for row, k in enumerate(conditions):
-                groups[k // size].append(row)
             # The pipeline rounds the state to its own precision, and its answer is about that state.
             on_state, on_answer = _core.conversion(self._config.predicts, query)
             result = torch.empty_like(x)
-            for group, rows in groups.items():
-                for part in (rows[first : first + batch] for first in range(0, len(rows), batch)):
-                    own, text = [conditions[row] for row in part], texts[group]
-                    probe = self._ask(
-                        plan.layout.outward(x[part]),
-                        query.time,
-                        [chosen[k] for k in own],
-                        _player(text, [k % size for k in own]),
-                    )
-                    state, answer = (
-                        plan.layout.inward(each.float().cpu()) for each in (probe.state, probe.answer)
-                    )
-                    result[part] = answer[:, : x.shape[1]] + on_state / on_answer * (state - x[part])
-            tally.evaluations += len(x)
+            for part, probe in probes(x, query):
+                state, answer = (layout.inward(each.float().cpu()) for each in (probe.state, probe.answer))
+                result[part] = answer[:, : x.shape[1]] + on_state / on_answer * (state - x[part]).detach()
             return result
 
         model = Model(
             predict,
-            plan.layout.seen,
+            layout.seen,
             predicts=self._config.predicts,
             schedule=self._config.schedule,
             device="cpu",
@@ -140,28 +125,33 @@ class PipelineModel:
         )
         return clipped_as(self._config, model)
 
-    def _encode(self, indices: list[int]) -> Encoded | None:
-        if self._single is None:
-            return None
-        assert self._first is not None
-        indices = indices * 2 if len(indices) == 1 else indices  # Rows are known by there being several.
-        text = Encoded(len(indices), self._single)
-        self._call(
-            StandIn(self._scheduler), indices, self._first[1], text.recorder(self._pipeline.encode_prompt)
-        )
-        return text
+    def _survey(self, changes: dict[str, Any]) -> Survey:
+        survey = Survey(self._scheduler, lambda time: sigma_of(self._config, level_at(self._config, time)))
+        self._call(survey, [0], changes)
+        if not survey.calls:
+            raise Error(f"the pipeline takes no step of its scheduler with {changes}")
+        return survey
+
+    def _encode(self, indices: list[int], size: int) -> None:
+        """Prompts that are first asked for together are mostly asked for together again."""
+        for first in range(0, len(indices), size):
+            group = indices[first : first + size]
+            group *= 2 if len(group) == 1 else 1  # Rows are known by there being several.
+            text = Encoded(len(group), self._single)
+            self._call(StandIn(self._scheduler), group, self._whole, text.recorder(self._pipeline.encode_prompt))
+            self._texts |= {k: (text, row) for row, k in enumerate(group)}
 
     def _ask(
-        self, x: torch.Tensor, time: float, indices: Sequence[int], encode: Callable[..., Any] | None
+        self, x: torch.Tensor, time: float, indices: Sequence[int], encode: Callable[..., Any] | None = None
     ) -> Probe:
         assert self._first is not None
-        probe = Probe(self._scheduler, self._first[0], x, time)
-        self._call(probe, indices, self._first[1], encode)
+        probe = Probe(self._scheduler, self._first, x, time)
+        self._call(probe, indices, self._whole, encode)
         return probe
 
     def _require_same_answers(self, survey: Survey) -> None:
         for time, state, answer in survey.calls:
-            again = self._ask(state[:1].float().cpu(), time, [0], _player(self._single, [0])).answer
+            again = self._ask(state[:1].float().cpu(), time, [0]).answer
             if (again.float() - answer[:1].float()).norm() > 0.02 * answer[:1].float().norm():
                 raise Error(
                     f"this call cannot be calibrated: at timestep {time:g}, the pipeline's answer depends on "
@@ -174,17 +164,45 @@ class PipelineModel:
         scheduler: StandIn,
         indices: Sequence[int],
         changes: dict[str, Any],
-        encode: Callable[..., Any] | None,
+        encode: Callable[..., Any] | None = None,
     ) -> None:
-        pipeline = copy.copy(self._pipeline)  # It shares the networks, and the user's own is left as it was.
-        vars(pipeline).update(scheduler=scheduler, _progress_bar_config={"disable": True})
-        if encode is not None:
-            pipeline.encode_prompt = encode
-        own = {"generator": torch.Generator().manual_seed(0), "output_type": "latent"}
-        arguments = {name: own[name] for name in own.keys() & self._accepted}
+        """Runs a twin of the pipeline, which shares its networks, until the scheduler has what it wants."""
+        kept = replayed(self._alone[indices[0]] if len(indices) == 1 and encode is None else [])
+
+        def encoder(function: Any) -> Callable[..., Any]:
+            def call(*arguments: Any, **options: Any) -> Any:
+                self.encodes_more = True
+                return function(*arguments, **options)
+
+            return kept(call)
+
+        def network(name: str, function: Any) -> Callable[..., Any]:
+            def call(*arguments: Any, **options: Any) -> Any:
+                key = name, len(indices)
+                scheduler.network_called(arguments, options)
+                if not scheduler.idle:
+                    return function(*arguments, **options)
+                if key not in self._idle:
+                    self._idle[key] = function(*arguments, **options)
+                return self._idle[key]
+
+            return call
+
+        parts: dict[str, Any] = {
+            name: _parts.rerouted(
+                module, functools.partial(network, name) if _parts.NETWORKS.fullmatch(name) else encoder
+            )
+            for name, module in self._modules.items()
+        }
+        if hasattr(self._pipeline, "encode_prompt"):
+            parts["encode_prompt"] = encode or kept(self._pipeline.encode_prompt)
+            if self._first is None:
+                parts["encode_prompt"] = self._single.recorder(parts["encode_prompt"])
+        pipeline = _parts.twin(self._pipeline, **parts, scheduler=scheduler, _progress_bar_config={"disable": True})
+        seed = {"generator": torch.Generator().manual_seed(0)} if self._seeded else {}
         try:
-            with contextlib.suppress(Stop):
-                pipeline(**self._conditions.arguments(indices) | arguments | changes)
+            with contextlib.suppress(Stop), torch.no_grad():
+                pipeline(**self._conditions.arguments(indices) | self._own | seed | changes)
         finally:
             # Some pipelines swap these for their loop, and a call that was cut short does not put them back.
             for layer, processor in self._processors:

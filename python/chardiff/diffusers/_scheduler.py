@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import inspect
+import functools
 import itertools
 import json
+import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import diffusers
-import numpy as np
+import huggingface_hub
 import torch
 from diffusers.configuration_utils import FrozenDict
 from diffusers.schedulers.scheduling_utils import SchedulerMixin, SchedulerOutput
@@ -18,9 +19,10 @@ from diffusers.schedulers.scheduling_utils import SchedulerMixin, SchedulerOutpu
 from .._arrays import FilePath
 from .._calibration import Calibration
 from .._core import Error
-from . import _config, _frames, _identity, _plan
+from . import _config
+from ._call import Call
 from ._movers import Generators
-from ._run import Course, Run
+from ._run import Course
 
 # What the stock scheduler knows of the model's training, whatever the run.
 SHARED = {"alphas", "alphas_cumprod", "betas", "final_alpha_cumprod", "get_velocity", "compatibles"}
@@ -39,10 +41,10 @@ def _files(folder: Path) -> Iterator[Path]:
     yield from (folder / f"calibration-{number}.safetensors" for number in itertools.count(2))
 
 
-class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
+class CalibratedScheduler(_config.Asked, SchedulerMixin):  # type: ignore[misc]
     """Stands in for `scheduler` in a pipeline, and makes the run of whichever calibration suits each call.
 
-    Its latents are on the scale of `scheduler`'s own.
+    If none does, `scheduler` makes it. The latents are on its scale either way. Each thread has its own run.
     """
 
     def __init__(self, calibration: Calibration | Sequence[Calibration], scheduler: Any) -> None:
@@ -52,25 +54,52 @@ class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
             raise Error("a CalibratedScheduler needs a calibration")
         settings, divided = _config.read_config(self.scheduler), _config.divides_by_alpha(self.scheduler)
         self._courses = [Course(each, settings, divided) for each in self.calibrations]
-        self._takes_eta = "eta" in inspect.signature(self.scheduler.step).parameters
-        self._carrier = _Config(self.scheduler.config)
-        self._carrier.calibrations, self._carrier.scheduler = self.calibrations, self.scheduler
-        self._begin(self._courses[0], None)
+        self._takes_eta = bool(_config.taken_by(self.scheduler.step, {"eta": 0}))
+        self.config = _Config(self.scheduler.config)
+        self.config.calibrations, self.config.scheduler = self.calibrations, self.scheduler
+        self._threads = threading.local()
+        self._latest: Call | None = None
+
+    def _begin(self, asked: dict[str, Any], device: Any) -> None:
+        self._latest = self._threads.call = Call(self._courses, self.scheduler, asked, device)
 
     @property
-    def config(self) -> FrozenDict:
-        if not torch.compiler.is_compiling():
-            _frames.keep_in_constructor(self)
-        return self._carrier
+    def _call(self) -> Call:
+        """This thread's, or else the latest."""
+        if self._latest is None:
+            self.set_timesteps(self._courses[0].plan.steps, mu=0)
+        call: Call = getattr(self._threads, "call", self._latest)  # type: ignore[assignment]
+        return call
 
     @property
     def calibration(self) -> Calibration:
         """That of the latest run, or else the first."""
-        return self._run.course.calibration
+        return self._call.run.course.calibration if self._call.run else self.calibrations[0]
 
     @property
-    def step_index(self) -> int | None:
-        return self._run.course.begin + self._run.call if self._run.call else None
+    def timesteps(self) -> torch.Tensor:
+        return self._call.timesteps
+
+    @property
+    def sigmas(self) -> Any:
+        return self._call.sigmas if self._call.run else self._call.stock.sigmas
+
+    @property
+    def num_inference_steps(self) -> int:
+        return self._call.steps
+
+    @property
+    def order(self) -> int:
+        return self._call.run.course.order if self._call.run else int(self._call.stock.order)
+
+    @property
+    def init_noise_sigma(self) -> Any:
+        return (self._call.run.course if self._call.run else self._call.stock).init_noise_sigma
+
+    @property
+    def step_index(self) -> Any:
+        run = self._call.run
+        return (run.course.begin + run.call if run.call else None) if run else self._call.stock.step_index
 
     def __getattr__(self, name: str) -> Any:
         if name not in SHARED:
@@ -99,9 +128,13 @@ class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
 
     @classmethod
     def from_pretrained(
-        cls, folder: FilePath, subfolder: str | None = None, **options: object
+        cls, folder: FilePath, subfolder: str | None = None, **options: Any
     ) -> CalibratedScheduler:
-        """Reads what `save_pretrained` wrote to a local folder."""
+        """Reads what `save_pretrained` wrote, from a local folder or by its name on the hub."""
+        if not Path(folder).is_dir():
+            wanted = [Path(subfolder or "", name).as_posix() for name in (cls.config_name, "calibration*")]
+            options = _config.taken_by(huggingface_hub.snapshot_download, options)
+            folder = huggingface_hub.snapshot_download(str(folder), **options | {"allow_patterns": wanted})
         folder = Path(folder, subfolder or "")
         name = json.loads((folder / cls.config_name).read_bytes())["_class_name"]
         files = _files(folder)
@@ -110,47 +143,20 @@ class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
             [Calibration.load(path) for path in paths], getattr(diffusers, name).from_pretrained(folder)
         )
 
-    def set_timesteps(
-        self,
-        num_inference_steps: int | None = None,
-        device: str | torch.device | None = None,
-        sigmas: Sequence[float] | None = None,
-        mu: float | None = None,
-        timesteps: Sequence[float] | None = None,
-    ) -> None:
-        """Begins a run. Refuses steps, levels, weights, guidance or a size that were not calibrated."""
-        given = _plan.levels_given(sigmas=sigmas, timesteps=timesteps)
-        steps = num_inference_steps or len(next(iter(given.values()), ()))
-        pipeline, variables = _frames.calling_pipeline(self)
-        course = self._course_for(steps, _plan.part_of(variables) if pipeline else None)
-        course.plan.require_levels(given, {"sigmas": course.sigmas[:-1], "timesteps": course.times})
-        if hasattr(pipeline, "k_diffusion_model"):
-            raise Error(
-                "this pipeline takes its own steps, on other sigmas, and would not use the calibration"
-            )
-        if _identity.networks_of(pipeline):
-            _identity.require_networks(course.plan.weights, pipeline)
-            course.plan.require_settings(_identity.settings_of(pipeline, variables))
-        self._begin(course, device)
-        if place := device or getattr(pipeline, "_execution_device", None):
-            self._run.mover(torch.device(place))
-        noise = None if "latents" in variables else variables.get(course.plan.noise_name)
-        if course.moves_start and isinstance(noise, torch.Tensor):
-            noise.copy_(self._run.model_input(noise))
-            self._run.started = True
-
     def set_begin_index(self, begin_index: int = 0) -> None:
-        if begin_index != self._run.course.begin:
-            raise Error(
-                f"the calibration begins at step {self._run.course.begin}, not {begin_index}: "
-                "calibrate the image-to-image pipeline, with its strength"
-            )
-        self.begin_index: int | None = begin_index
+        call = self._call
+        if call.run and begin_index != call.run.course.begin:
+            raise Error(f"these timesteps begin at step {call.run.course.begin}, not {begin_index}")
+        if hasattr(call.stock, "set_begin_index"):
+            call.stock.set_begin_index(begin_index)
 
-    def scale_model_input(self, sample: torch.Tensor, timestep: object = None) -> torch.Tensor:
+    def scale_model_input(self, sample: torch.Tensor, timestep: object = None) -> Any:
         """What the model is given for these latents."""
-        self._run.scaled = 1
-        return self._run.model_input(sample)
+        call = self._call
+        if call.run is None:
+            return call.stock.scale_model_input(sample, timestep) if hasattr(call.stock, "scale_model_input") else sample
+        call.run.scaled = 1
+        return call.run.model_input(sample)
 
     def step(
         self,
@@ -161,85 +167,51 @@ class CalibratedScheduler(SchedulerMixin):  # type: ignore[misc]
         use_clipped_model_output: bool | None = None,
         generator: Generators = None,
         return_dict: bool = True,
+        **others: Any,
     ) -> Any:
         """The next latents, on the device and in the dtype of `sample`. They are computed in float32."""
+        call = self._call
+        if call.run is None:
+            call.say_stock()
+            others |= {"eta": eta, "use_clipped_model_output": use_clipped_model_output, "generator": generator}
+            others = _config.taken_by(call.stock.step, others)
+            return call.stock.step(model_output, timestep, sample, return_dict=return_dict, **others)
+        _config.require_one_timestep(others)
         if not torch.compiler.is_compiling():
-            self._require_next(timestep)
+            call.run.require_next(timestep, call.times)
         # Pipelines pass their default to any scheduler that takes it, though the stock one may not.
-        if (eta not in (None, self._eta) and (eta or self._takes_eta)) or use_clipped_model_output:
-            raise Error(f"the calibration is for eta={self._eta:g} and no use_clipped_model_output")
-        result = self._run.advance(model_output, sample, generator)
+        own = call.run.course.eta
+        if (eta not in (None, own) and (eta or self._takes_eta)) or use_clipped_model_output:
+            raise Error(f"the calibration is for eta={own:g} and no use_clipped_model_output")
+        result = call.run.advance(model_output, sample, generator)
         # After a single step, PixArt's pipeline reads a second value, the estimate of x0.
-        return (
-            SchedulerOutput(prev_sample=result)
-            if return_dict
-            else (result,) * (1 + (len(self.timesteps) == 1))
-        )
+        return SchedulerOutput(prev_sample=result) if return_dict else (result,) * (1 + (call.steps == 1))
 
-    def add_noise(self, original_samples: torch.Tensor, noise: torch.Tensor, timesteps: Any) -> torch.Tensor:
-        return self._run.noised(original_samples, noise, timesteps)
+    def add_noise(self, original_samples: torch.Tensor, noise: torch.Tensor, timesteps: Any) -> Any:
+        call = self._call
+        return (call.run.noised if call.run else call.stock.add_noise)(original_samples, noise, timesteps)
 
-    def scale_noise(self, sample: torch.Tensor, timestep: Any, noise: torch.Tensor) -> torch.Tensor:
-        return self._run.noised(sample, noise, timestep)
+    def scale_noise(self, sample: torch.Tensor, timestep: Any, noise: torch.Tensor) -> Any:
+        call = self._call
+        return call.run.noised(sample, noise, timestep) if call.run else call.stock.scale_noise(sample, timestep, noise)
 
     def __len__(self) -> int:
         return len(self.scheduler)
 
-    def _begin(self, course: Course, device: str | torch.device | None) -> None:
-        self._run = Run(course)
-        native = course.calibration._native
-        # The eta that was asked for. A start from the clusters may bring a solver with one of its own.
-        self._eta = (
-            0 if native.has_clusters else (native.replaced or native.sampler).solver.settings.get("eta", 0)
-        )
-        self.timesteps = _config.timesteps(course.times, course.plan.integer).to(device)
-        self.sigmas = torch.tensor(course.sigmas)
-        self.num_inference_steps, self.order = course.plan.steps, course.order
-        self.init_noise_sigma = course.init_noise_sigma
-        self.begin_index = None
 
-    def _course_for(self, steps: int, part: dict[str, float] | None) -> Course:
-        """A loop of the user's own names no part, and gets the whole run if there is one."""
-        found = [course for course in self._courses if course.plan.steps == steps]
-        if not found:
-            known = " or ".join(map(str, sorted({course.plan.steps for course in self._courses})))
-            raise Error(
-                f"the calibration is for num_inference_steps={known}, not {steps}; "
-                f"pass that to the pipeline, or call {self._courses[0].plan.call(steps=steps, **part or {})}"
-            )
-        for course in sorted(found, key=lambda course: len(course.plan.part)):
-            if part in (None, course.plan.part) or (
-                set(part or ()) == {"denoising_end"} and self._is_stock(course)
-            ):
-                return course
-        wanted = ", ".join(f"{name}={value:g}" for name, value in (part or {}).items()) or "a whole run"
-        advice = _plan.Plan(steps, found[0].plan.layout, part=part or {}).call()
-        raise Error(f"nothing was calibrated for {wanted}; call {advice}")
+def _keeping(build: Any) -> Any:
+    @functools.wraps(build)
+    def keep(self: Any, unet: Any, scheduler: Any) -> None:
+        build(self, unet, scheduler)
+        if isinstance(scheduler, CalibratedScheduler):
+            self.scheduler = scheduler
 
-    def _is_stock(self, course: Course) -> bool:
-        """Whether it is a whole run on the stock scheduler's timesteps, and so can hand over at any."""
-        stock = _config.stock_copy(self.scheduler)
-        stock.set_timesteps(course.plan.steps)
-        same = len(stock.timesteps) == len(course.times) and np.allclose(
-            stock.timesteps.tolist(), course.times
-        )
-        return same and not course.plan.part
+    return keep
 
-    def _require_next(self, timestep: float | torch.Tensor) -> None:
-        course, index = self._run.course, self._run.course.begin + self._run.call
-        if self._run.call == course.calls:
-            raise Error("the run has finished; call set_timesteps to begin another")
-        expected = course.times[index]
-        if isinstance(timestep, torch.Tensor) and timestep._base is self.timesteps:
-            given = course.times[
-                int(timestep.storage_offset())
-            ]  # Reading its value would wait for the device.
-        elif isinstance(timestep, torch.Tensor) and (timestep.is_meta or type(timestep) is not torch.Tensor):
-            return  # It has no value.
-        else:
-            given = float(torch.as_tensor(timestep).flatten()[0])
-        if abs(given - expected) > 1e-3 * max(0.1, abs(expected)):
-            raise Error(
-                f"step expected timestep {expected:g}, got {given:g}: "
-                "a calibrated run takes all of scheduler.timesteps, in order"
-            )
+
+# This one pipeline would replace its scheduler by a stock one, and so drop a calibration as it is loaded.
+diffusers.DDIMPipeline.__init__ = _keeping(diffusers.DDIMPipeline.__init__)
+# A pipeline from the hub may name only libraries that diffusers knows.
+diffusers.pipelines.pipeline_loading_utils.LOADABLE_CLASSES[__name__] = {
+    "SchedulerMixin": ["save_pretrained", "from_pretrained"]
+}

@@ -1,22 +1,38 @@
-"""What a pipeline's `encode_prompt` returned, kept so that each text is encoded once."""
+"""What a pipeline's encoders returned, kept so that each text and each image is encoded once."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 
 class _Parked:
     """A tensor that waits in the host's memory."""
 
     def __init__(self, tensor: torch.Tensor) -> None:
-        self.values, self.device = tensor.cpu(), tensor.device
+        self.values, self.device = tensor.detach().cpu(), tensor.device
 
 
 def _parked(value: Any) -> Any:
-    if isinstance(value, torch.Tensor):
-        return _Parked(value)
-    return type(value)(map(_parked, value)) if type(value) in (tuple, list) else value
+    return tree_map_only(torch.Tensor, _Parked, value)
+
+
+def replayed(results: list[Any]) -> Callable[[Any], Callable[..., Any]]:
+    """For one call of a pipeline: wraps functions, which give these results in turn, and then add to them."""
+    turns = itertools.count()
+
+    def around(function: Any) -> Callable[..., Any]:
+        def call(*arguments: Any, **options: Any) -> Any:
+            turn = next(turns)
+            if turn == len(results):
+                results.append(_parked(function(*arguments, **options)))
+            return tree_map_only(_Parked, lambda each: each.values.to(each.device, copy=True), results[turn])
+
+        return call
+
+    return around
 
 
 class Encoded:

@@ -34,9 +34,9 @@ void store(const std::string& kind, const Model<float>& model, const Calibration
   const auto path = wanted(detail::calibration_format(), kind + "-calibration.safetensors");
   if (!path) return;
   io::write_calibration(*path, calibration);
-  const Batch<float> start = formats::start(model.dimension());
+  const Batch<float> start = formats::mixed_start(model.dimension());
   io::write_npy(wanted(detail::calibration_format(), kind + "-samples.npy").value_or(""),
-                sample(model, calibration, {.start = start}).samples);
+                sample(model, calibration.sampler, {.start = start}).samples);
 }
 
 /// A sketch of noisy discs, cut down to one sweep of texture.

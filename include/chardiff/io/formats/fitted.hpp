@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <ranges>
 #include <string>
 #include <vector>
 
@@ -24,12 +25,20 @@ void write_table(Writer<Scalar>& out, const FittedTable& table) {
   out.add("bands.coarse_axes", layout.coarse_axes);
   out.numbers("bands.coarse_bands", layout.coarse_bands);
   out.numbers("bands.coarse_mean", layout.coarse_mean);
+  const Index terms = std::ssize(table.terms);
+  out.numbers("terms.signals",
+              table.terms | std::views::transform([](Term term) { return static_cast<int>(term.signal); }));
+  out.numbers("terms.ages", table.terms | std::views::transform(&Term::age));
   for (std::size_t i = table.has_start() ? 0 : 1; i < table.rows.size(); ++i) {
-    const auto& [weights, gates] = table.rows[i];
-    out.add(text("row.", i, ".bands"), ConstView<double>(weights.data(), layout.bands(), FittedRow::terms));
+    const auto& [weights, gates, tied, least, most] = table.rows[i];
+    out.add(text("row.", i, ".bands"), ConstView<double>(weights.data(), layout.bands(), terms));
     if (i == 0) continue;
     out.add(text("row.", i, ".gates"), ConstView<double>(gates.weights.data(), 3, Gates::count));
     out.numbers(text("row.", i, ".range"), {gates.low, gates.high, gates.knee});
+    if (tied.empty()) continue;
+    out.add(text("row.", i, ".tied"), ConstView<double>(tied.data(), layout.bands(), terms));
+    out.numbers(text("row.", i, ".least"), least);
+    out.numbers(text("row.", i, ".most"), most);
   }
 }
 
@@ -50,19 +59,36 @@ BandLayout read_bands(Reader<Scalar>& in) {
 }
 
 template <class Scalar>
+std::vector<Term> read_terms(Reader<Scalar>& in) {
+  using enum Signal;
+  if (in.version() < 3) return {{mean}, {noise}, {estimate}, {estimate, 1}, {estimate, 2}};
+  const std::vector<Index> signals = in.wholes("terms.signals");
+  std::vector<Term> terms;
+  for (const auto [signal, age] : std::views::zip(signals, in.wholes("terms.ages", std::ssize(signals))))
+    terms.push_back(
+        {static_cast<Signal>(std::min(signal, Term::most)), static_cast<int>(std::min(age, Term::most))});
+  return terms;
+}
+
+template <class Scalar>
 Fitted read_fitted(Reader<Scalar>& in, const std::vector<Level>& levels) {
   FittedTable table{std::make_shared<const chardiff::detail::SharedBands>(read_bands(in)), levels,
-                    std::vector<FittedRow>(levels.size())};
-  const auto values = [&](const std::string& name, Index rows, Index columns) {
-    const Batch<double> matrix = in.template matrix<double>(name, rows, columns);
-    return std::vector<double>(matrix.data(), matrix.data() + matrix.size());
-  };
+                    std::vector<FittedRow>(levels.size()), read_terms(in)};
+  const Index bands = table.bands->layout().bands();
   for (std::size_t i = in.has("row.0.bands") ? 0 : 1; i < levels.size(); ++i) {
-    table.rows[i].weights =
-        values(text("row.", i, ".bands"), table.bands->layout().bands(), FittedRow::terms);
+    const auto values = [&](const char* name, Index rows, Index columns) {
+      const Batch<double> matrix = in.template matrix<double>(text("row.", i, name), rows, columns);
+      return std::vector<double>(matrix.data(), matrix.data() + matrix.size());
+    };
+    FittedRow& row = table.rows[i];
+    row.weights = values(".bands", bands, std::ssize(table.terms));
     if (i == 0) continue;
-    const std::vector<double> range = in.numbers(text("row.", i, ".range"), 3);
-    table.rows[i].gates = {range[0], range[1], range[2], values(text("row.", i, ".gates"), 3, Gates::count)};
+    const std::vector<double> range = values(".range", 1, 3);
+    row.gates = {range[0], range[1], range[2], values(".gates", 3, Gates::count)};
+    if (!in.has(text("row.", i, ".tied"))) continue;
+    row.tied = values(".tied", bands, std::ssize(table.terms));
+    std::ranges::copy(values(".least", 1, std::ssize(row.least)), row.least.begin());
+    std::ranges::copy(values(".most", 1, std::ssize(row.most)), row.most.begin());
   }
   return {std::make_shared<const FittedTable>(std::move(table))};
 }

@@ -19,7 +19,7 @@ struct Format {
 };
 
 inline Format sketch_format() { return {"chardiff sketch", 2}; }
-inline Format calibration_format() { return {"chardiff calibration", 2}; }
+inline Format calibration_format() { return {"chardiff calibration", 3}; }
 
 namespace records {
 

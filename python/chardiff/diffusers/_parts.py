@@ -1,0 +1,47 @@
+"""A pipeline's parts, and twins of them that can be changed while the user's own stay as they are."""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any
+
+import diffusers
+import torch
+
+NETWORKS = re.compile(r".*(unet|transformer|controlnet|prior).*")
+
+
+def is_pipeline(value: object) -> bool:
+    return isinstance(value, diffusers.DiffusionPipeline | diffusers.ModularPipeline)
+
+
+def keywords(pipeline: Any) -> set[str]:
+    """Those that its call names, or a base class's."""
+    if isinstance(pipeline, diffusers.ModularPipeline):
+        return set(pipeline.blocks.input_names)
+    calls = (vars(kind)["__call__"] for kind in type(pipeline).__mro__ if "__call__" in vars(kind))
+    parameters = (each for call in calls for each in inspect.signature(call).parameters.values())
+    return {each.name for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)}
+
+
+def modules(pipeline: Any) -> dict[str, torch.nn.Module]:
+    return {name: part for name, part in vars(pipeline).items() if isinstance(part, torch.nn.Module)}
+
+
+def main_network(pipeline: Any) -> Any:
+    found = modules(pipeline)
+    return next((found[name] for name in ("unet", "transformer", "transformer_2", "prior") if name in found), None)
+
+
+def twin(original: Any, **changes: Any) -> Any:
+    """It shares all that the original holds, but for these attributes."""
+    made = object.__new__(type(original))
+    vars(made).update(vars(original), **changes)
+    return made
+
+
+def rerouted(module: torch.nn.Module, around: Callable[[Any], Callable[..., Any]]) -> Any:
+    """A twin whose calls go through `around(function)`. The original's hooks run when that calls it."""
+    methods = {name: around(getattr(module, name)) for name in ("encode", "generate") if hasattr(module, name)}
+    unhooked: dict[str, Any] = {"_forward_hooks": {}, "_forward_pre_hooks": {}, "_compiled_call_impl": None}
+    return twin(module, forward=around(module), **methods, **unhooked)
