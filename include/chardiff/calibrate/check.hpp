@@ -30,7 +30,7 @@ struct Trial {
   Batch<Scalar> samples{};
   Score score{};
   double width = 0;  ///< See Judged.
-  double harm = 0;  ///< See Critic.
+  double harm = 0;   ///< See Critic.
 
   /// Made from what it holds, so that the report says what runs.
   [[nodiscard]] std::string name() const {

@@ -18,7 +18,7 @@ class Critic {
  public:
   struct Opinion {
     double off_share;  ///< Of samples that it would move further than the model's own.
-    double harm;  ///< The same, with each counted the more the further it is off.
+    double harm;       ///< The same, with each counted the more the further it is off.
     /// The mean logarithm of the displacements, less that of the model's own. It is negative if modes are too
     /// narrow.
     double width;

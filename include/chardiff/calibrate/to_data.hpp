@@ -117,12 +117,12 @@ class ToData {
     const double flattery = match_.informative ? (2 + caution) * target().w2_chance(target().count) : 0;
     const bool further = std::pow(ours.score.sliced_w2, 2) + flattery >
                          std::pow(plain.score.sliced_w2, 2) + target().w2_chance(count);
-    Calibration<Scalar> kept = keep_better(
-        ours, plain, outline_,
-        further         ? "its sliced W2 is not clearly lower"
-        : chf_gain < -1 ? "its ChF distance is higher"
-        : critic_.more_off(ours.harm, plain.harm, count) ? "its samples are further off their modes"
-                                                                               : "");
+    Calibration<Scalar> kept = keep_better(ours, plain, outline_,
+                                           further         ? "its sliced W2 is not clearly lower"
+                                           : chf_gain < -1 ? "its ChF distance is higher"
+                                           : critic_.more_off(ours.harm, plain.harm, count)
+                                               ? "its samples are further off their modes"
+                                               : "");
     kept.validation.chance = chance;
     for (const int factor : {2, 4}) {
       if (!survey_.options.chart) break;
@@ -158,7 +158,8 @@ class ToData {
     return {calibration,
             std::move(x),
             {own.chf_distance(target()), std::sqrt(own.squared_w2(target())), off_share},
-            width, harm};
+            width,
+            harm};
   }
 
   Survey<Scalar>& survey_;
