@@ -9,6 +9,7 @@
 
 #include "chardiff/guide/gradient.hpp"
 #include "chardiff/io/mixture.hpp"
+#include "chardiff/precompiled.hpp"
 
 namespace {
 

@@ -31,7 +31,9 @@ def with_lora(pipeline: Any, path: Path) -> Any:
     """The network with a LoRA that turns garments upside down, and swaps their red and blue."""
     torch.manual_seed(0)
     network = copy.deepcopy(pipeline.transformer)
-    network.add_adapter(peft.LoraConfig(r=8, lora_alpha=8, target_modules=["to_q", "to_k", "to_v", "to_out.0", "proj_out"]))
+    network.add_adapter(
+        peft.LoraConfig(r=8, lora_alpha=8, target_modules=["to_q", "to_k", "to_v", "to_out.0", "proj_out"])
+    )
     own = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
     if not path.exists():
         optimiser, texts = torch.optim.Adam(own.values(), 3e-3), train.texts(pipeline)
@@ -48,7 +50,14 @@ def with_lora(pipeline: Any, path: Path) -> Any:
 class Task:
     """Some new prompts and their noise, in one setting."""
 
-    def __init__(self, pipeline: Any, prompts: list[str], seed: int, size: tuple[int, int] = (32, 32), guidance: float = 4) -> None:
+    def __init__(
+        self,
+        pipeline: Any,
+        prompts: list[str],
+        seed: int,
+        size: tuple[int, int] = (32, 32),
+        guidance: float = 4,
+    ) -> None:
         self.pipeline, self.seed = pipeline, seed
         self.arguments = {"prompt": prompts, "guidance_scale": guidance, **wardrobe.arguments(*size)}
         self.long_run = self.images(wardrobe.scheduler(), 96)
@@ -56,7 +65,9 @@ class Task:
     def images(self, scheduler: Any, steps: int) -> torch.Tensor:
         self.pipeline.scheduler = scheduler
         generator = torch.Generator().manual_seed(1000 + self.seed)
-        return wardrobe.decode(self.pipeline(num_inference_steps=steps, generator=generator, **self.arguments).frames)
+        return wardrobe.decode(
+            self.pipeline(num_inference_steps=steps, generator=generator, **self.arguments).frames
+        )
 
     def psnr(self, images: torch.Tensor) -> float:
         return float((10 * (4 / (images - self.long_run).square().mean((1, 2, 3))).log10()).mean())
@@ -69,11 +80,14 @@ class Task:
 def looks(task: Task, images: torch.Tensor, resnet: Any) -> Figures:
     """PSNR; the distance in a ResNet's unit features; the error in mean colour, of 255; and the spread."""
     with torch.no_grad():
-        layers = zip(*(resnet(for_imagenet(x.clamp(-1, 1), 128)) for x in (images, task.long_run)), strict=True)
+        layers = zip(
+            *(resnet(for_imagenet(x.clamp(-1, 1), 128)) for x in (images, task.long_run)), strict=True
+        )
     unit = torch.nn.functional.normalize
     return {
         "PSNR": task.psnr(images),
-        "features x 1000": 1000 * float(np.mean([(unit(a) - unit(b)).square().sum(1).mean() for a, b in layers])),
+        "features x 1000": 1000
+        * float(np.mean([(unit(a) - unit(b)).square().sum(1).mean() for a, b in layers])),
         "colour": 127.5 * float((images - task.long_run).mean((2, 3)).abs().mean()),
         "spread": float(images.std() / task.long_run.std()),
     }
@@ -81,12 +95,16 @@ def looks(task: Task, images: torch.Tensor, resnet: Any) -> Figures:
 
 def uncalibrated(steps: int) -> Any:
     """Our default sampler, as a scheduler."""
-    model = chardiff.Model(lambda x, level: x, (12, 1, 16, 16), predicts="flow", schedule=chardiff.Schedule.flow(1000))
+    model = chardiff.Model(
+        lambda x, level: x, (12, 1, 16, 16), predicts="flow", schedule=chardiff.Schedule.flow(1000)
+    )
     grid = chardiff._core.default_grid(model._options, chardiff._core.default_solver(), steps)
     outline = chardiff._core.RunOutline(steps, chardiff._core.default_solver(), grid)
     options = chardiff._calibration.make_options(None, None, 0)
     plain = chardiff._core.float32.calibrate(model._build(), None, [outline], options, None)[0]
-    return chardiff.diffusers.CalibratedScheduler(chardiff.Calibration(plain, model.dtype), wardrobe.scheduler())
+    return chardiff.diffusers.CalibratedScheduler(
+        chardiff.Calibration(plain, model.dtype), wardrobe.scheduler()
+    )
 
 
 def caches() -> Iterator[tuple[str, int, Any]]:
@@ -94,12 +112,18 @@ def caches() -> Iterator[tuple[str, int, Any]]:
     for steps, threshold in ((28, 0.05), (28, 0.1), (40, 0.08)):
         yield f"FirstBlockCache {threshold}", steps, diffusers.FirstBlockCacheConfig(threshold=threshold)
     for steps, interval, first in ((20, 2, 6), (28, 2, 5), (28, 2, 9), (40, 3, 8)):
-        config = diffusers.TaylorSeerCacheConfig(interval, first, use_lite_mode=True, taylor_factors_dtype=torch.float32)
+        config = diffusers.TaylorSeerCacheConfig(
+            interval, first, use_lite_mode=True, taylor_factors_dtype=torch.float32
+        )
         yield f"TaylorSeer {interval}, from {first}", steps, config
     for steps, threshold in ((28, 0.1), (28, 0.2), (40, 0.2)):
         yield f"SeaCache {threshold}", steps, diffusers.SeaCacheConfig(threshold=threshold)
     for steps, threshold in ((28, 0.02), (28, 0.06)):
-        yield f"MagCache {threshold}", steps, diffusers.MagCacheConfig(threshold, 2, num_inference_steps=steps, mag_ratios=[0.98] * steps)
+        yield (
+            f"MagCache {threshold}",
+            steps,
+            diffusers.MagCacheConfig(threshold, 2, num_inference_steps=steps, mag_ratios=[0.98] * steps),
+        )
 
 
 def cached_run(task: Task, steps: int, config: Any) -> Figures:
@@ -118,12 +142,22 @@ def measure(seed: int, count: int, work: Path) -> dict[str, Figures]:
     pipeline = wardrobe.pipeline()
     prompts = np.random.default_rng(seed).permutation(wardrobe.PROMPTS).tolist()
     seen, new = prompts[:200], prompts[200:]
-    resnet = timm.create_model("resnet18.a1_in1k", pretrained=True, features_only=True, out_indices=[0, 1, 2]).eval()
+    resnet = timm.create_model(
+        "resnet18.a1_in1k", pretrained=True, features_only=True, out_indices=[0, 1, 2]
+    ).eval()
 
     def calibrate(steps: int, **options: Any) -> Any:
         pipeline.scheduler = wardrobe.scheduler()
         return chardiff.diffusers.calibrate(
-            pipeline, steps=steps, prompt=seen, guidance_scale=4, seed=seed, cache=work / "runs", progress=False, **wardrobe.arguments(), **options
+            pipeline,
+            steps=steps,
+            prompt=seen,
+            guidance_scale=4,
+            seed=seed,
+            cache=work / "runs",
+            progress=False,
+            **wardrobe.arguments(),
+            **options,
         )
 
     fits = {"Ours, 10": calibrate(10), "Ours, 5": calibrate(5), "Ours, 10, count=16": calibrate(10, count=16)}
@@ -161,8 +195,12 @@ def measure(seed: int, count: int, work: Path) -> dict[str, Figures]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--count", type=int, default=32, help="new prompts for each seed; half in other settings")
-    parser.add_argument("--work", type=Path, default=Path("build/text-to-image"), help="each seed's figures are kept here")
+    parser.add_argument(
+        "--count", type=int, default=32, help="new prompts for each seed; half in other settings"
+    )
+    parser.add_argument(
+        "--work", type=Path, default=Path("build/text-to-image"), help="each seed's figures are kept here"
+    )
     options = parser.parse_args()
     diffusers.logging.set_verbosity_error()
     options.work.mkdir(parents=True, exist_ok=True)
@@ -176,7 +214,10 @@ def main() -> None:
                 cells[name][measure_name].append(value)
     print("| Run | Each figure's mean (and its seeds) |\n|---|---|")
     for name, row in cells.items():
-        shown = (f"{key} {np.mean(each):.5g} ({', '.join(f'{value:.4g}' for value in each)})" for key, each in row.items())
+        shown = (
+            f"{key} {np.mean(each):.5g} ({', '.join(f'{value:.4g}' for value in each)})"
+            for key, each in row.items()
+        )
         print(f"| {name} | {'; '.join(shown)} |")
 
 

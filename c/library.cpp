@@ -9,16 +9,17 @@
 #include "chardiff/io/calibration.hpp"
 
 using chardiff::require;
+using Calibration = chardiff::Calibration<float>;
 
 struct chardiff_calibration {
-  std::shared_ptr<const chardiff::Calibration<float>> held;
+  std::shared_ptr<const Calibration> held;
   std::vector<size_t> shape{};
   std::string predicts{};
   chardiff_info info{};
 };
 
 struct chardiff_run {
-  std::shared_ptr<const chardiff::Calibration<float>> calibration;
+  std::shared_ptr<const Calibration> calibration;
   chardiff::ModelOptions network;
   chardiff::Index count;
   chardiff::GuidedStepper<float> stepper;
@@ -42,6 +43,27 @@ Result guarded(Result failed, const Work& work) noexcept try {
   return failed;
 }
 
+/// How the calibrated samples were made from a pipeline's latents, if their values were put in another order.
+std::string order_of(const Calibration& calibration) {
+  const auto note = calibration.notes.find("order");
+  return note == calibration.notes.end() ? "" : ", which is " + note->second;
+}
+
+chardiff_run* begin(const std::shared_ptr<const Calibration>& held, float* x, size_t count,
+                    const char* predicts, uint64_t seed) {
+  require(!held->part_way, "the calibration was fitted to runs from data, and cannot start from noise");
+  require(count >= 1 && count <= (size_t{1} << 36) / held->model.shape.dimension(),
+          "count must be at least 1, and a batch at most 2^36 values; got ", count);
+  chardiff::ModelOptions network = held->model;
+  if (predicts != nullptr) network.predicts = chardiff::prediction_names().parse(predicts);
+  const chardiff::Plan possible(held->sampler, network.predicts);
+  auto run = std::make_unique<chardiff_run>(chardiff_run{
+      held, network, static_cast<chardiff::Index>(count), {held->sampler, {.seed = seed}, held->replay()}});
+  chardiff::require_finite(run->state(x), "the noise");
+  chardiff::start_state(held->sampler, run->state(x));
+  return run.release();
+}
+
 }  // namespace
 
 const char* chardiff_error() { return latest_error.c_str(); }
@@ -50,7 +72,7 @@ chardiff_calibration* chardiff_load(const char* path) {
   return guarded<chardiff_calibration*>(nullptr, [&] {
     require(path != nullptr, "the path is NULL");
     auto loaded = std::make_unique<chardiff_calibration>(chardiff_calibration{
-        std::make_shared<const chardiff::Calibration<float>>(chardiff::io::read_calibration<float>(path))});
+        std::make_shared<const Calibration>(chardiff::io::read_calibration<float>(path))});
     const chardiff::ModelOptions& model = loaded->held->model;
     loaded->shape.assign(model.shape.begin(), model.shape.end());
     loaded->predicts = chardiff::prediction_names().name(model.predicts);
@@ -80,22 +102,26 @@ chardiff_run* chardiff_begin(const chardiff_calibration* calibration, float* x, 
                              size_t dimension, const char* predicts, uint64_t seed) {
   return guarded<chardiff_run*>(nullptr, [&] {
     if (calibration == nullptr) chardiff::fail("the calibration is NULL");
-    const chardiff::Calibration<float>& held = *calibration->held;
-    require(!held.part_way, "the calibration was fitted to runs from data, and cannot start from noise");
+    const Calibration& held = *calibration->held;
     require(dimension == calibration->info.dimension, "a sample has ", dimension,
             " values, but the calibration is for the shape ", held.model.shape);
-    require(count >= 1 && count <= (size_t{1} << 36) / dimension,
-            "count must be at least 1, and a batch at most 2^36 values; got ", count);
-    chardiff::ModelOptions network = held.model;
-    if (predicts != nullptr) network.predicts = chardiff::prediction_names().parse(predicts);
-    const chardiff::Plan possible(held.sampler, network.predicts);
-    auto run = std::make_unique<chardiff_run>(chardiff_run{calibration->held,
-                                                           network,
-                                                           static_cast<chardiff::Index>(count),
-                                                           {held.sampler, {.seed = seed}, held.replay()}});
-    chardiff::require_finite(run->state(x), "the noise");
-    chardiff::start_state(held.sampler, run->state(x));
-    return run.release();
+    require(order_of(held).empty(), "call chardiff_begin_shaped, as the calibration is for the shape ",
+            held.model.shape, order_of(held));
+    return begin(calibration->held, x, count, predicts, seed);
+  });
+}
+
+chardiff_run* chardiff_begin_shaped(const chardiff_calibration* calibration, float* x, size_t count,
+                                    size_t axes, const size_t* shape, const char* predicts, uint64_t seed) {
+  return guarded<chardiff_run*>(nullptr, [&] {
+    if (calibration == nullptr || shape == nullptr) chardiff::fail("the calibration or the shape is NULL");
+    const Calibration& held = *calibration->held;
+    const chardiff::Shape sides(shape, shape + axes);
+    if (sides == held.model.shape) return begin(calibration->held, x, count, predicts, seed);
+    require(sides.dimension() > 0 && held.resizes_to(sides) && sides[0] == held.model.shape[0],
+            "a sample has the shape ", sides, ", but the calibration is for ", held.model.shape,
+            order_of(held));
+    return begin(std::make_shared<const Calibration>(held.resized(sides)), x, count, predicts, seed);
   });
 }
 

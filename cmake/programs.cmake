@@ -21,15 +21,27 @@ function(chardiff_own name)
                                          $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized -Wno-array-bounds>)
 endfunction()
 
-# chardiff_program(NAME SOURCES file... LINK target... [OPTIONAL target...])
-# A test, an example or a benchmark. None is installed, so it is built for this machine.
-function(chardiff_program name)
-  cmake_parse_arguments(PARSE_ARGV 1 the "" "" "SOURCES;LINK;OPTIONAL")
-  add_executable(${name} ${the_SOURCES})
-  chardiff_own(${name} LINK ${the_LINK} OPTIONAL ${the_OPTIONAL})
-  target_compile_definitions(${name} PRIVATE CHARDIFF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+# Nothing that is built with this is installed, so it is built for this machine.
+function(chardiff_for_this_machine name)
   if(CHARDIFF_HAS_MARCH_NATIVE AND NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "-march|-mcpu")
     target_compile_options(${name} PRIVATE -march=native)
   endif()
 endfunction()
+
+# chardiff_program(NAME SOURCES file... LINK target... [OPTIONAL target...])
+# A test, an example or a benchmark.
+function(chardiff_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 the "" "" "SOURCES;LINK;OPTIONAL")
+  add_executable(${name} ${the_SOURCES})
+  chardiff_own(${name} LINK ${the_LINK} OPTIONAL ${the_OPTIONAL})
+  chardiff_for_this_machine(${name})
+  target_compile_definitions(${name} PRIVATE CHARDIFF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endfunction()
+
+# The slowest templates, compiled once for all the programs that link this.
+add_library(chardiff-instances STATIC EXCLUDE_FROM_ALL)
+chardiff_own(chardiff-instances LINK chardiff::precompiled)
+chardiff_for_this_machine(chardiff-instances)
+target_link_libraries(chardiff-instances PUBLIC $<TARGET_NAME_IF_EXISTS:chardiff::fft> chardiff::chardiff)
+target_compile_definitions(chardiff-instances INTERFACE CHARDIFF_PRECOMPILED=extern)

@@ -1,10 +1,10 @@
 if(TARGET chardiff::onnx)
-  chardiff_program(inverse_problems SOURCES inverse_problems.cpp LINK chardiff::io chardiff::png chardiff::fft chardiff::onnx)
+  chardiff_program(inverse_problems SOURCES inverse_problems.cpp LINK chardiff-instances chardiff::io chardiff::png chardiff::onnx)
 endif()
 
-chardiff_program(demo SOURCES demo.cpp LINK chardiff::io chardiff::png)
+chardiff_program(demo SOURCES demo.cpp LINK chardiff-instances chardiff::io chardiff::png)
 chardiff_program(quickstart SOURCES quickstart.cpp LINK chardiff::chardiff)
-chardiff_program(own_loop SOURCES own_loop.cpp LINK chardiff::precompiled)
+chardiff_program(own_loop SOURCES own_loop.cpp LINK chardiff-instances)
 
 add_executable(c_loop c_loop.c)
 target_link_libraries(c_loop PRIVATE chardiff-c m)

@@ -13,6 +13,7 @@
 #include "chardiff/io/npy.hpp"
 #include "chardiff/io/picture.hpp"
 #include "chardiff/onnx/model.hpp"
+#include "chardiff/precompiled.hpp"
 
 namespace {
 

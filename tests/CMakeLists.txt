@@ -14,7 +14,7 @@ else()
   set(catch Catch2::Catch2WithMain)
 endif()
 
-chardiff_program(chardiff-tests SOURCES ${sources} LINK chardiff::data chardiff::fft ${catch}
+chardiff_program(chardiff-tests SOURCES ${sources} LINK chardiff-instances chardiff::data chardiff::fft ${catch}
                  OPTIONAL chardiff::onnx)
 target_include_directories(chardiff-tests PRIVATE .)
 chardiff_program(make-formats SOURCES data/formats/make.cpp LINK chardiff::io)

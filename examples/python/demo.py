@@ -29,12 +29,16 @@ fitted = chardiff.diffusers.calibrate(pipeline, steps=STEPS, prompt=known[:200],
 
 def draw(scheduler: Any, steps: int) -> torch.Tensor:
     pipeline.scheduler, generator = scheduler, torch.Generator().manual_seed(0)
-    return wardrobe.decode(pipeline(options.prompts, num_inference_steps=steps, generator=generator, **call).frames)
+    return wardrobe.decode(
+        pipeline(options.prompts, num_inference_steps=steps, generator=generator, **call).frames
+    )
 
 
 long_run = draw(wardrobe.scheduler(), 96)
 runs = {
-    f"Stock scheduler, {STEPS} steps": draw(wardrobe.scheduler(5), STEPS),  # 5 is its best shift in few steps.
+    f"Stock scheduler, {STEPS} steps": draw(
+        wardrobe.scheduler(5), STEPS
+    ),  # 5 is its best shift in few steps.
     f"chardiff, {STEPS} steps": draw(fitted, STEPS),
     f"Stock scheduler, {2 * STEPS} steps": draw(wardrobe.scheduler(5), 2 * STEPS),
 }
@@ -50,6 +54,14 @@ for axis, (title, images) in zip(axes, titles.items(), strict=True):
     axis.set_title(title, fontsize=10, loc="left", pad=3)
     axis.set_axis_off()
 for column, prompt in enumerate(options.prompts):
-    axes[-1].text(32 * column + 16, 34, prompt.replace(" against", "\nagainst"), size=6, ha="center", va="top", parse_math=False)
+    axes[-1].text(
+        32 * column + 16,
+        34,
+        prompt.replace(" against", "\nagainst"),
+        size=6,
+        ha="center",
+        va="top",
+        parse_math=False,
+    )
 figure.savefig(options.picture)
 print(f"{options.picture} shows each, from the same noise.")

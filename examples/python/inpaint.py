@@ -22,7 +22,9 @@ keep = np.ones((28, 28))
 keep[8:20, 8:20] = 0
 
 mask = chardiff.Mask(model.shape, keep)
-restored = chardiff.sample(chardiff.posterior(model, mask, mask.apply(images), noise=0.05), len(images), seed=0)
+restored = chardiff.sample(
+    chardiff.posterior(model, mask, mask.apply(images), noise=0.05), len(images), seed=0
+)
 
 before, after = (np.mean((x - images) ** 2) for x in (images * keep, restored))
 print(f"The square error falls from {before:.3f} to {after:.3f}.")

@@ -9,7 +9,9 @@ model, data = target.model(), target.draw(100)
 
 nats = chardiff.log_likelihood(model, data)
 reference = chardiff.sample(model, 1000, solver="adaptive", tolerance=1e-5, seed=0)
-draft, final = (chardiff.sample(model, 1000, steps=n, solver="ddpm", noise="brownian", seed=0) for n in (60, 150))
+draft, final = (
+    chardiff.sample(model, 1000, steps=n, solver="ddpm", noise="brownian", seed=0) for n in (60, 150)
+)
 
 likelihood_error = np.abs(nats - target.log_density(data)).max()
 default_error = np.median(np.abs(chardiff.sample(model, 1000, seed=0) - reference))

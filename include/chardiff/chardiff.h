@@ -52,10 +52,17 @@ void chardiff_free(chardiff_calibration* calibration);
 chardiff_run* chardiff_begin(const chardiff_calibration* calibration, float* x, size_t count,
                              size_t dimension, const char* predicts, uint64_t seed);
 
+/** The same for samples of this shape, channels first. It may have other sides than the calibration's, if
+ * that serves any size. A calibration from a pipeline that packs its latents, as Flux's does, needs this
+ * form: the number of values cannot show their order. */
+chardiff_run* chardiff_begin_shaped(const chardiff_calibration* calibration, float* x, size_t count,
+                                    size_t axes, const size_t* shape, const char* predicts, uint64_t seed);
+
 /** Returns 1 and sets `level` if the network is to be called on x, and 0 once x holds the samples. */
 int chardiff_prepare(chardiff_run* run, float* x, chardiff_level* level);
 
-/** Takes the network's output at that level, and moves x. Returns 0. */
+/** Takes the network's output at that level, and moves x. Returns 0. Each call needs its own
+ * chardiff_prepare. */
 int chardiff_advance(chardiff_run* run, float* x, const float* output);
 
 /** Takes NULL too. */

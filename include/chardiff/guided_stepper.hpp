@@ -28,12 +28,14 @@ class GuidedStepper {
   /// As `Stepper::prepare`. The first time, the guide may move x too.
   Level prepare(View<Scalar> x) {
     if (!std::exchange(begun_, true) && guide_) guide_->begin(x);
-    return level_ = stepper_.prepare(x);
+    level_ = stepper_.prepare(x);
+    prepared_ = true;
+    return level_;
   }
 
   /// As `Stepper::advance`. If that finishes a step, the guide then moves x.
   bool advance(View<Scalar> x, const Estimate<Scalar>& estimate) {
-    require(begun_ && !done(), "advance() needs a call to prepare() first");
+    require_prepared();
     const int step = step_index();
     if (step != observed_) {
       move_ = grid_.move(step);
@@ -41,7 +43,9 @@ class GuidedStepper {
       if (guide_) within([&] { guide_->observe(x, estimate.clean, move_); }, "step ", step);
       observed_ = step;
     }
-    if (!stepper_.advance(x, estimate)) return false;
+    const bool finished = stepper_.advance(x, estimate);
+    prepared_ = false;
+    if (!finished) return false;
     within(
         [&] {
           if (guide_) guide_->apply(x, move_);
@@ -53,7 +57,7 @@ class GuidedStepper {
 
   /// The same for the raw output of a network that these options describe, which is clipped if they say so.
   bool advance(View<Scalar> x, ConstView<Scalar> output, const ModelOptions& network) {
-    require(begun_, "advance() needs a call to prepare() first");
+    require_prepared();
     const Model<Scalar> given([&](ConstView<Scalar> /*x*/, const Level& /*level*/) { return output; },
                               network);
     within(
@@ -66,11 +70,14 @@ class GuidedStepper {
   }
 
  private:
+  void require_prepared() const { require(prepared_, "each advance() needs a call to prepare() first"); }
+
   Stepper<Scalar> stepper_;
   Grid grid_;
   Index first_;
   std::unique_ptr<Guide<Scalar>> guide_;
   bool begun_ = false;
+  bool prepared_ = false;
   int observed_ = -1;  // The last step whose first model call the guide has seen.
   Level level_;
   Move move_;

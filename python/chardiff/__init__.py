@@ -29,6 +29,7 @@ from ._core import (
     set_thread_count,
     thread_count,
 )
+from ._export import to_torch
 from ._likelihood import log_likelihood
 from ._measures import (
     PrecisionRecall,
@@ -91,5 +92,6 @@ __all__ = [
     "sketch_model",
     "sliced_wasserstein",
     "thread_count",
+    "to_torch",
     "two_sample_test",
 ]

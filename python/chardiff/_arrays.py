@@ -60,9 +60,18 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def require_untraced() -> None:
+    """A trace would not see what the extension does to a tensor, and would record a wrong graph."""
+    if sys.modules["torch"].jit.is_tracing():
+        raise Error(
+            "this loop runs outside torch and cannot be traced; export chardiff.to_torch(...) instead"
+        )
+
+
 def as_array(value: Any, what: str) -> NDArray[Any]:
     """An array of numbers, which shares the memory of an array or a CPU tensor."""
     if is_tensor(value):
+        require_untraced()
         value = value.detach().cpu().resolve_conj().resolve_neg()
         if value.is_floating_point() and value.element_size() < 4:
             value = value.float()  # NumPy has no bfloat16.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from . import _arrays, _core
+from . import _arrays, _core, _ranks
 from ._arrays import FilePath, Precision, Shape
 from ._core import CalibrateOptions, Grid, RunOutline, Solver, Validation
 from ._model import Model, require_model
@@ -185,7 +185,9 @@ def sketch_model(
     require_model(model)
     model, _ = model._given(conditions)
     with reporting(progress) as reporter:
-        native = _arrays.engine(model.dtype).sketch_model(model._build(), make_options(count, batch, seed), reporter)
+        native = _arrays.engine(model.dtype).sketch_model(
+            model._build(), make_options(count, batch, seed), reporter
+        )
     return Sketch(native, model.dtype)
 
 
@@ -226,6 +228,7 @@ def calibrate_each(
             "and give the steps as steps=N"
         )
     cost = _core.calibration_cost(model._options, outlines, sketch is not None, options)
+    _ranks.share(model, options, f"{model.shape} {len(outlines)} {cost} {options.seed}")
     with reporting(progress, cost) as reporter:
         natives = _arrays.engine(model.dtype).calibrate(
             model._build() if cache is None else model._build().with_cache(cache),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -24,6 +24,29 @@ if TYPE_CHECKING:
     _Model: TypeAlias = float32.Model
 
 Prediction: TypeAlias = Literal["noise", "score", "x0", "clean", "v", "flow", "edm"]
+
+
+class Predicting(NamedTuple):
+    predict: Callable[..., Any]
+    predicts: Prediction
+    device: str | torch.device
+
+
+class Clipped(NamedTuple):
+    inner: Recipe
+    limit: float
+    quantile: float
+
+
+class Guided(NamedTuple):
+    inner: Recipe
+    unconditional: Recipe
+    scale: float
+    rescale: float
+
+
+# How a model on tensors was made, so that `to_torch` can make the same in torch.
+Recipe: TypeAlias = Predicting | Clipped | Guided
 
 
 class Model:
@@ -50,6 +73,7 @@ class Model:
     """
 
     _observed = False  # Whether it is a posterior, which has other defaults.
+    _recipe: Recipe | None = None
 
     def __init__(
         self,
@@ -100,6 +124,7 @@ class Model:
             return model.chunked(most) if most else model
 
         self._define(make, caller.dtype)
+        self._recipe = None if device is None else Predicting(predict, predicts, device)
 
     @staticmethod
     def _of(native: _Model, dtype: Precision) -> Model:
@@ -123,9 +148,12 @@ class Model:
     def _build(self) -> _Model:
         return self._make(None).with_memory(self._memory)
 
-    def _derive(self, change: Callable[[_Model], _Model], memory: _Memory | None = None) -> Model:
-        make = self._make
-        return copy.copy(self)._define(lambda given: change(make(given)), self.dtype, memory or self._memory)
+    def _derive(
+        self, change: Callable[[_Model], _Model], memory: _Memory | None = None, recipe: Recipe | None = None
+    ) -> Model:
+        make, derived = self._make, copy.copy(self)
+        derived._recipe = recipe
+        return derived._define(lambda given: change(make(given)), self.dtype, memory or self._memory)
 
     def _given(self, conditions: Any, count: int | None = None, first: int = 0) -> tuple[Model, int | None]:
         """The model under these conditions, if there are any, and the number of samples that they are for."""
@@ -165,7 +193,8 @@ class Model:
 
     def clipped(self, limit: float = 1, quantile: float = 0) -> Model:
         """With its estimate of x0 held within [-limit, limit], or dynamically thresholded at a quantile."""
-        return self._derive(lambda model: model.clipped(limit, quantile))
+        recipe = self._recipe and Clipped(self._recipe, limit, quantile)
+        return self._derive(lambda model: model.clipped(limit, quantile), recipe=recipe)
 
     def classifier_free(self, unconditional: Model, scale: float, rescale: float = 0) -> Model:
         """This conditional model under classifier-free guidance. A scale of 1 is no guidance.
@@ -174,7 +203,11 @@ class Model:
         """
         if unconditional.dtype != self.dtype:
             raise Error(f"the two models are {self.dtype} and {unconditional.dtype}")
-        return self._derive(lambda model: model.classifier_free(unconditional._build(), scale, rescale))
+        own, other = self._recipe, unconditional._recipe
+        return self._derive(
+            lambda model: model.classifier_free(unconditional._build(), scale, rescale),
+            recipe=Guided(own, other, scale, rescale) if own and other else None,
+        )
 
     def _rows(self, x: ArrayLike, what: str) -> Floats:
         return _arrays.rows_of_shape(

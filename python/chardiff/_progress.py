@@ -21,7 +21,9 @@ def reporting(progress: Reporter | bool | None, cost: int = 0) -> Iterator[Repor
     if cost:
         form += f"<{{remaining}}, of about {cost:,} model evaluations"
     delay = 0 if progress or cost else 1
-    with tqdm(desc="starting", total=100, bar_format=form, leave=False, miniters=0, smoothing=0, delay=delay) as bar:
+    with tqdm(
+        desc="starting", total=100, bar_format=form, leave=False, miniters=0, smoothing=0, delay=delay
+    ) as bar:
 
         def report(stage: str, share: float) -> None:
             bar.desc, bar.n = stage, 100 * min(share, 1)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ._arrays import FLOAT32, FLOAT64, Floats, as_floats, is_tensor
+from ._arrays import FLOAT32, FLOAT64, Floats, as_floats, is_tensor, require_untraced
 from ._core import Error
 
 Result = TypeVar("Result")
@@ -40,6 +40,7 @@ class StateView:
     def _shared(self, value: Any) -> Floats | None:
         """The value's own memory, if the library can work on that."""
         if is_tensor(value):
+            require_untraced()
             if value.requires_grad or not value.is_floating_point():
                 raise Error(f"{self._what} is changed in place, so it must be a float tensor without grad")
             if value.device.type != "cpu" or value.itemsize < 4:

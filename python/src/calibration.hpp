@@ -79,6 +79,7 @@ void bind_calibration(nb::module_& module) {
       .def("resized",
            [](const Self& self, const std::vector<Index>& shape) { return self.resized(as_shape(shape)); })
       .def_prop_ro("has_maps", &Self::has_maps)
+      .def_ro("part_way", &Self::part_way)
       .def_rw("notes", &Self::notes)
       .def("require_options",
            [](const Self& self, const ModelOptions& options) { self.require_model(options); })

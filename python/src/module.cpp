@@ -68,6 +68,7 @@ void bind_levels(nb::module_& module) {
                   "angle"_a = false)
       .def_ro("first_time", &Schedule::first_time, "The least noisy.")
       .def_ro("last_time", &Schedule::last_time, "The noisiest.")
+      .def_prop_ro("is_flow", [](const Schedule& schedule) { return schedule.process == Process::flow; })
       .def_static("flow", &Schedule::flow, "time_scale"_a = 1.0)
       .def(
           "at_time",
@@ -175,6 +176,8 @@ void bind_model_options(nb::module_& module) {
       .def_ro("schedule", &ModelOptions::schedule)
       .def_ro("id", &ModelOptions::id)
       .def_ro("condition", &ModelOptions::condition)
+      .def_prop_ro("clipping", [](const ModelOptions& options) { return limits(options.clipped_to); })
+      .def_ro("conditions", &ModelOptions::conditions)
       .def_ro("integer_time", &ModelOptions::integer_time);
 
   nb::class_<Component>(module, "Component")
@@ -256,6 +259,7 @@ void bind_outlines(nb::module_& module) {
                                receive((*call)(copy_to_numpy<double>(row)), row, "the ranks' sum");
                              }};
            })
+      .def_ro("seed", &CalibrateOptions::seed)
       .def_rw("batch", &CalibrateOptions::batch)
       .def_rw("start", &CalibrateOptions::start)
       .def_rw("any_size", &CalibrateOptions::any_size);

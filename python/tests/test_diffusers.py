@@ -91,7 +91,11 @@ def run_pixels(kind, unet, scheduler, steps, **options):
 
 def calibrate(unet, scheduler, steps, sketch=None, **options):
     return chardiff.diffusers.calibrate(
-        unet, scheduler, steps, sketch, **{"count": 4096 if sketch else 256, "batch": 4096, "progress": False, **options}
+        unet,
+        scheduler,
+        steps,
+        sketch,
+        **{"count": 4096 if sketch else 256, "batch": 4096, "progress": False, **options},
     )
 
 

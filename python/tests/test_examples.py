@@ -25,15 +25,20 @@ def test_a_trained_unet_gains(root):
     plain, calibrated = (
         chardiff.sliced_wasserstein(example[name], example["real"]) for name in ("plain", "calibrated")
     )
-    assert (example["fitted"] - example["long"]).std() < 0.5 * (
-        example["plain"][:64] - example["long"]
-    ).std()
+    assert (example["fitted"] - example["long"]).std() < 0.5 * (example["plain"][:64] - example["long"]).std()
     assert calibrated < 0.5 * plain
 
 
 def test_a_policy_in_three_calls_beats_ten_of_euler(root):
     errors = runpy.run_path(root / "examples/python/policy.py")["errors"]
     assert errors["fitted, 3 calls"] < errors["Euler, 10 calls"]
+
+
+def test_a_trained_policy_succeeds_more_often_when_fitted_and_when_exported(root):
+    rates = runpy.run_path(root / "examples/python/control_loop.py")["rates_of_success"]
+    for steps in (2, 3):
+        assert rates[f"Fitted, {steps} steps"] > rates[f"Euler, {steps} steps"]
+    assert abs(rates["Fitted, 3 steps, in ONNX Runtime"] - rates["Fitted, 3 steps"]) < 0.01
 
 
 def test_the_probability_flow_example(root):

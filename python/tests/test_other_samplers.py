@@ -1,5 +1,6 @@
 """The Stepper on other people's tensors, k-diffusion's signature, and the C interface."""
 
+import contextlib
 import ctypes
 import itertools
 import os
@@ -8,10 +9,13 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
+from tiny_pipelines import conditions, make
 
 import chardiff
+import chardiff.diffusers
 import chardiff.k_diffusion
 
 SHAPE = (3, 4, 5)
@@ -119,28 +123,65 @@ def test_the_k_diffusion_sampler_beats_twice_its_calls_of_euler(example):
     assert set(seen[0]) == {"x", "i", "sigma", "sigma_hat", "denoised"}
 
 
-def test_a_flow_model_in_k_diffusion_style():
+@pytest.mark.parametrize("told", [{"flow": True}, {"sigma_min": 0.001, "sigma_max": 1}])
+def test_a_flow_model_in_k_diffusion_style(told):
     def model(x, sigma):
         sigma = sigma.reshape(-1, 1)
         return 0.25 * (1 - sigma) * x / (0.25 * (1 - sigma) ** 2 + sigma**2)
 
     sampler = chardiff.k_diffusion.sampler(
-        chardiff.k_diffusion.calibrate(model, (8,), steps=3, flow=True, count=16)
+        chardiff.k_diffusion.calibrate(model, (8,), steps=3, count=16, **told)
     )
     noise = torch.tensor(NOISE.reshape(-1, 8))
     assert (sampler(model, noise, torch.linspace(1, 0, 4)) - 0.5 * noise).std() < 0.02
 
 
-def test_the_k_diffusion_sampler_refuses_another_run(example, plane_calibration):
-    arguments = example["model"], example["noise"]
-    with pytest.raises(chardiff.Error, match="for 5 steps, but sigmas has 3"):
-        example["sample_fitted"](*arguments, torch.linspace(14.6, 0, 4))
-    with pytest.raises(chardiff.Error, match=r"whole run, from sigma 14\.6 to 0, not 3 to 0"):
-        example["sample_fitted"](*arguments, torch.linspace(3, 0, 6))
-    with pytest.raises(chardiff.Error, match="not for a model of sigma"):
-        chardiff.k_diffusion.sampler(plane_calibration)
+def test_the_k_diffusion_sampler_serves_other_runs_and_other_guidance(example):
+    model, x, prompts = example["model"], example["noise"], example["new_prompts"]
+    for top, steps, scale in ((14.6, 8, 1), (3, 5, 1), (14.6, 5, 3)):
+        short, long = (top * torch.linspace(1, 0, count + 1) ** 3 for count in (steps, 500))
+        extra = {"cond": scale * prompts}
+        with pytest.warns(UserWarning, match="UniPC takes them") if scale == 1 else contextlib.nullcontext():
+            ours = example["sample_fitted"](model, top * x, short, extra)
+        exact = euler(model, top * x, long, extra)
+        assert (ours - exact).std() < (euler(model, top * x, short, extra) - exact).std()
     with pytest.raises(chardiff.Error, match="pass sigma_min="):
-        chardiff.k_diffusion.calibrate(example["model"], (4,), steps=5)
+        chardiff.k_diffusion.calibrate(model, (4,), steps=5, sigma_max=80)
+
+
+def test_the_k_diffusion_sampler_stays_on_the_device(example):
+    x, prompts = example["noise"].to("meta"), example["new_prompts"].to("meta")
+    assert example["sample_fitted"](example["model"], x, example["sigmas"], {"cond": prompts}).is_meta
+
+
+@pytest.mark.parametrize("maps", [False, True])
+def test_a_calibration_on_another_scale_runs_in_the_k_diffusion_sampler(plane, plane_calibration, maps):
+    model = plane.model()
+    calibration = plane_calibration if maps else chardiff.calibrate(model, steps=4, count=64)
+
+    def denoise(x, sigma):
+        level = model.schedule.at_ratio(float(sigma[0]))
+        return torch.tensor(model.denoise(level.alpha * x, level))
+
+    noise, sigmas = torch.tensor(NOISE.reshape(-1, 2)), chardiff.k_diffusion.sigmas(calibration)
+    ours = chardiff.k_diffusion.sampler(calibration)(denoise, sigmas[0] * noise, sigmas)
+    assert np.abs(ours.numpy() - chardiff.sample(model, start=noise, calibration=calibration)).mean() < 1e-3
+
+
+def test_a_calibration_from_python_runs_in_the_command(root, command, tmp_path):
+    path = root / "examples/models/fashion/unet.onnx"
+    session = onnxruntime.InferenceSession(path)
+    state, time = (each.name for each in session.get_inputs())
+
+    def network(x, level):
+        return session.run(None, {state: x, time: np.full(len(x), level.time, np.float32)})[0]
+
+    model = chardiff.Model(network, (1, 28, 28))
+    calibration = chardiff.calibrate(model, steps=2, count=8, validate=False)
+    calibration.save(tmp_path / "fitted")
+    command("sample", model=path, calibration=tmp_path / "fitted", count=4, seed=1, out=tmp_path / "x.npy")
+    expected = chardiff.sample(model, 4, calibration=calibration, seed=1)
+    np.testing.assert_allclose(np.load(tmp_path / "x.npy"), expected, atol=1e-3)
 
 
 @pytest.fixture(scope="module")
@@ -192,4 +233,34 @@ def test_the_c_interface_reports_its_errors(tmp_path, programs, plane_calibratio
     assert level[1] == plane_calibration.grid.levels[0].sigma
     refused(c.chardiff_advance(run, x, (ctypes.c_float * 2)(0, np.nan)), "the model's output")
     assert c.chardiff_advance(run, x, (ctypes.c_float * 2)()) == 0
+    refused(c.chardiff_advance(run, x, x), "prepare() first")
     c.chardiff_end(run)
+
+
+def test_the_c_interface_checks_the_order_of_values_and_serves_other_sizes(tmp_path, programs):
+    c = ctypes.CDLL(programs.parent / "lib/libchardiff.so")
+    c.chardiff_error.restype = ctypes.c_char_p
+    for function in (c.chardiff_load, c.chardiff_begin, c.chardiff_begin_shaped):
+        function.restype = ctypes.POINTER(ctypes.c_char)
+    given = conditions("Flux", 8, 0)
+    fitted = chardiff.diffusers.calibrate(
+        make("Flux"), steps=2, count=8, validate=False, progress=False, **given
+    )
+    fitted.calibration.save(tmp_path / "calibration")
+    calibration, size, x = (
+        c.chardiff_load(bytes(tmp_path / "calibration")),
+        ctypes.c_size_t,
+        (ctypes.c_float * 999)(),
+    )
+
+    def begin(*shape):
+        return c.chardiff_begin_shaped(calibration, x, size(1), size(3), (size * 3)(*shape), None, size(0))
+
+    assert not c.chardiff_begin(calibration, x, size(1), size(384), None, size(0))
+    assert b"call chardiff_begin_shaped" in c.chardiff_error()
+    assert not begin(4, 8, 12)
+    assert b"latent (24, 16), with axis 1 moved first" in c.chardiff_error()
+    for run in (begin(*fitted.calibration.shape), begin(16, 7, 5)):
+        assert run
+        c.chardiff_end(run)
+    c.chardiff_free(calibration)

@@ -1,7 +1,6 @@
 """`calibrate(pipeline, steps)` on each kind of pipeline."""
 
 import copy
-import functools
 import pickle
 
 import accelerate
@@ -10,7 +9,21 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from tiny_pipelines import KINDS, conditions, distance, level, long_run, make, run, same_noise, vae
+from tiny_pipelines import (
+    KINDS,
+    calibrate,
+    calibrated,
+    conditions,
+    count_calls,
+    distance,
+    errors,
+    level,
+    long_run,
+    make,
+    run,
+    same_noise,
+    vae,
+)
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import chardiff
@@ -19,39 +32,11 @@ from chardiff.diffusers import CalibratedScheduler
 from chardiff.diffusers._layout import Layout
 from chardiff.diffusers._text import Encoded
 
-d.logging.set_verbosity_error()
-
-
-def calibrate(pipeline, steps=5, **arguments):
-    return chardiff.diffusers.calibrate(
-        pipeline, steps=steps, **{"count": 32, "progress": False, **arguments}
-    )
-
-
-@functools.cache
-def calibrated(name):
-    pipeline = make(name)
-    return pipeline, calibrate(pipeline, **conditions(name, 32, seed=0))
-
-
-def errors(pipeline, scheduler, steps=5, truth=None, **arguments):
-    """Ours and the stock scheduler's, against the long run."""
-    truth = long_run(pipeline, **arguments) if truth is None else truth
-    return tuple(
-        distance(run(pipeline, each, steps, **arguments), truth) for each in (scheduler, pipeline.scheduler)
-    )
-
 
 def runs_as_stock(pipeline, scheduler, steps, **arguments):
     with pytest.warns(UserWarning, match="the stock scheduler makes it"):
         ours = run(pipeline, scheduler, steps, **arguments)
     torch.testing.assert_close(ours, run(pipeline, pipeline.scheduler, steps, **arguments))
-
-
-def count_calls(network):
-    calls = []
-    network.register_forward_hook(lambda *given: calls.append(1))
-    return calls
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -381,7 +366,13 @@ def test_levels_of_the_callers_own_run_the_stock_scheduler():
 
 @pytest.mark.parametrize("name", ["SDXL", "SD3", "Flux", "Wan", "CogVideoX"])
 @pytest.mark.parametrize(
-    "changes", [{"height": 96, "width": 64}, {"height": 128, "width": 160}, {"guidance_scale": 1.5}, {"guidance_scale": np.float32(6)}]
+    "changes",
+    [
+        {"height": 96, "width": 64},
+        {"height": 128, "width": 160},
+        {"guidance_scale": 1.5},
+        {"guidance_scale": np.float32(6)},
+    ],
 )
 def test_another_size_or_guidance_is_served(name, changes):
     ours, stock = errors(*calibrated(name), **conditions(name, 4, 1) | changes)
@@ -467,9 +458,7 @@ def test_a_list_of_control_images_is_one_for_each_prompt_or_for_each_net(nets):
         lambda net, given, named: seen.update(named["controlnet_cond"][:, 0, 0, 0].tolist()), with_kwargs=True
     )
     images = [torch.full((1, 3, 64, 96), value) for value in (0.25, 0.5)]
-    calibrate(
-        pipeline, 2, count=8, validate=False, image=images, **conditions("Stable Diffusion", 8, 0)
-    )
+    calibrate(pipeline, 2, count=8, validate=False, image=images, **conditions("Stable Diffusion", 8, 0))
     assert seen == {0.25, 0.5}
 
 

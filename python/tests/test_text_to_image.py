@@ -3,6 +3,7 @@
 import random
 import runpy
 
+import diffusers
 import pytest
 import torch
 
@@ -15,16 +16,24 @@ def psnr(root):
     wardrobe = runpy.run_path(root / "examples/models/wardrobe/wardrobe.py")
     pipeline, prompts = wardrobe["pipeline"](), random.Random(0).sample(wardrobe["PROMPTS"], 72)
     fitted = chardiff.diffusers.calibrate(
-        pipeline, steps=5, prompt=prompts[8:], guidance_scale=4, count=24, progress=False, **wardrobe["arguments"](24, 24)
+        pipeline,
+        steps=5,
+        prompt=prompts[8:],
+        guidance_scale=4,
+        count=24,
+        progress=False,
+        **wardrobe["arguments"](24, 24),
     )
 
-    def measure(size, guidance):
+    def measure(size, guidance, cache):
         def draw(scheduler, steps):
             pipeline.scheduler = scheduler
             call = {"guidance_scale": guidance, "num_inference_steps": steps, **wardrobe["arguments"](*size)}
             return pipeline(prompts[:8], generator=torch.Generator().manual_seed(0), **call).frames
 
         long_run = draw(wardrobe["scheduler"](), 40)
+        if cache:
+            pipeline.transformer.enable_cache(diffusers.FirstBlockCacheConfig(threshold=0.5))
         return [
             float(-10 * (draw(scheduler, 5) - long_run).square().flatten(1).mean(1).log10().mean())
             for scheduler in (fitted, wardrobe["scheduler"](3), wardrobe["scheduler"](5))
@@ -33,7 +42,10 @@ def psnr(root):
     return measure
 
 
-@pytest.mark.parametrize(("size", "guidance"), [((24, 24), 4), ((24, 32), 6)])
-def test_it_leads_the_stock_scheduler_at_equal_steps(psnr, size, guidance):
-    ours, *stock = psnr(size, guidance)
-    assert ours > max(stock) + 2
+@pytest.mark.parametrize(
+    ("size", "guidance", "cache", "lead"),
+    [((24, 24), 4, False, 2), ((24, 32), 6, False, 2), ((24, 24), 4, True, 0)],
+)
+def test_it_leads_the_stock_scheduler_at_equal_steps(psnr, size, guidance, cache, lead):
+    ours, *stock = psnr(size, guidance, cache)
+    assert ours > max(stock) + lead

@@ -1,5 +1,6 @@
 """Real pipelines around tiny networks. With `exact`, a true denoiser answers in their conventions."""
 
+import functools
 import inspect
 from typing import NamedTuple
 from unittest import mock
@@ -9,6 +10,9 @@ import numpy as np
 import torch
 from diffusers.models.modeling_outputs import Transformer2DModelOutput
 
+import chardiff.diffusers
+
+d.logging.set_verbosity_error()
 LATENT = {"beta_schedule": "scaled_linear", "beta_start": 0.00085, "beta_end": 0.012, "steps_offset": 1}
 FLOW = {"use_flow_sigmas": True, "prediction_type": "flow_prediction", "flow_shift": 3.0}
 DYNAMIC = {"use_dynamic_shifting": True}
@@ -343,3 +347,29 @@ def same_noise():
 
 def distance(x, y):
     return float((x - y).square().mean().sqrt())
+
+
+def calibrate(pipeline, steps=5, **arguments):
+    return chardiff.diffusers.calibrate(
+        pipeline, steps=steps, **{"count": 32, "progress": False, **arguments}
+    )
+
+
+@functools.cache
+def calibrated(name):
+    pipeline = make(name)
+    return pipeline, calibrate(pipeline, **conditions(name, 32, seed=0))
+
+
+def errors(pipeline, scheduler, steps=5, truth=None, **arguments):
+    """Ours and the stock scheduler's, against the long run."""
+    truth = long_run(pipeline, **arguments) if truth is None else truth
+    return tuple(
+        distance(run(pipeline, each, steps, **arguments), truth) for each in (scheduler, pipeline.scheduler)
+    )
+
+
+def count_calls(network):
+    calls = []
+    network.register_forward_hook(lambda *given: calls.append(1))
+    return calls

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "chardiff/calibrate/calibrate.hpp"
+#include "chardiff/precompiled.hpp"
 
 // Exact models of images, signals and video, for the fitted solver.
 namespace testing {

@@ -74,8 +74,11 @@ struct Calibration {
     if (!(signature || any_condition) || !(model.id.empty() || other.id.empty()))
       same("model", model.id, other.id);
     if (!resizes_to(other.shape)) same("shape", model.shape, other.shape);
-    if (!any_condition) same("condition", model.condition, other.condition);
-    same("prediction type", prediction_names().name(model.predicts), prediction_names().name(other.predicts));
+    if (!any_condition) {  // A solver sees only estimates of x0, however an interface comes by them.
+      same("condition", model.condition, other.condition);
+      same("prediction type", prediction_names().name(model.predicts),
+           prediction_names().name(other.predicts));
+    }
     require(model.clipped_to == other.clipped_to,
             "the calibration is for another clipping of the model's estimates");
     require(model.schedule.matches(other.schedule), "the calibration is for another schedule");

@@ -89,7 +89,9 @@ def calibrate(
     for (plan, _), calibration in zip(jobs, calibrations, strict=True):
         plan.note_in(calibration)
         if shown:
-            print(f"{plan.steps} steps{f', from step {len(plan.before)}' * bool(plan.before)}: {_gain(calibration)}.")
+            print(
+                f"{plan.steps} steps{f', from step {len(plan.before)}' * bool(plan.before)}: {_gain(calibration)}."
+            )
     return CalibratedScheduler(calibrations, scheduler)
 
 
@@ -102,7 +104,9 @@ def _gain(calibration: Calibration) -> str:
     paired = report.after.error > 0
     after, before = (each.error if paired else each.sliced_w2 for each in (report.after, report.before))
     measure = "distance from the long run" if paired else "sliced W2"
-    worth = f", which needs {'at least' if report.at_least else 'about'} {report.worth:.0f} calls to do as well"
+    worth = (
+        f", which needs {'at least' if report.at_least else 'about'} {report.worth:.0f} calls to do as well"
+    )
     return f"{measure} {after:.2g}, against {before:.2g} for the plain sampler{worth if report.worth else ''}"
 
 

@@ -33,7 +33,9 @@ class Call:
             self.run, self.stock = None, _config.stock_copy(self._scheduler)
             _config.set_timesteps(self.stock, self._asked, self.device)
             times = self.stock.timesteps
-            found = [each for each in found if np.isclose(float(times[each.begin]), each.times[each.begin], 1e-3)]
+            found = [
+                each for each in found if np.isclose(float(times[each.begin]), each.times[each.begin], 1e-3)
+            ]
         if found:
             course = min(found, key=lambda each: len(each.plan.after))
             self.run, self.stock = Run(course), None

@@ -1,14 +1,15 @@
 """The arguments of a pipeline's call, with a row for each of its conditions."""
 
 import re
+import statistics
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from .._core import Error
+from .._prompts import PROMPTS
 from . import _parts
-from ._prompts import PROMPTS
 
 TEXTS = re.compile(r"(negative_)?prompt(_\d)?")
 LISTS = re.compile(r".*(prompt|label).*")
@@ -44,6 +45,10 @@ class Conditions:
             for name, value in arguments.items()
             if not OWN.fullmatch(name)
         }
+        # One calibration serves the scales around its own.
+        for name in {"guidance_scale", "true_cfg_scale"} & given.keys():
+            if isinstance(given[name], list | tuple):
+                given[name] = statistics.geometric_mean(max(1, scale) for scale in given[name])
         if "prompt" in accepted and all(given[name] is None for name in given if name.startswith("prompt")):
             given["prompt"] = PROMPTS
         if "class_labels" in accepted and given.get("class_labels") is None:

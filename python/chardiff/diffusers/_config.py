@@ -48,7 +48,12 @@ class Asked:
         timesteps: Sequence[float] | None = None,
     ) -> None:
         """Begins a run."""
-        asked = {"num_inference_steps": num_inference_steps, "sigmas": sigmas, "mu": mu, "timesteps": timesteps}
+        asked = {
+            "num_inference_steps": num_inference_steps,
+            "sigmas": sigmas,
+            "mu": mu,
+            "timesteps": timesteps,
+        }
         self._begin({name: value for name, value in asked.items() if value is not None}, device)
 
     def _begin(self, asked: dict[str, Any], device: Any) -> None:

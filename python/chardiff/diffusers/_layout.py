@@ -39,8 +39,12 @@ class Layout(NamedTuple):
             others = shape[: self.axis] + shape[self.axis + 1 :]
             return Layout(shape, self.axis, self.positions[: len(self.positions) - len(others)] + others)
         count, x = shape[0], estimate[:1].float()
-        widths = [width for width in range(2, count) if count % width == 0 and count / 8 <= width**2 <= 8 * count]
-        width = min(widths, key=lambda width: float((x[:, width:] - x[:, :-width]).square().mean()), default=count)
+        widths = [
+            width for width in range(2, count) if count % width == 0 and count / 8 <= width**2 <= 8 * count
+        ]
+        width = min(
+            widths, key=lambda width: float((x[:, width:] - x[:, :-width]).square().mean()), default=count
+        )
         return Layout(shape, 1, (count // width, width))
 
     @property

@@ -1,20 +1,18 @@
 """The ways to take a calibration's steps. Each takes and gives the model's own input, in float32."""
 
 import functools
-import itertools
 from collections.abc import Callable
 from typing import Protocol, TypeAlias
 
-import numpy as np
 import torch
 from diffusers.utils.torch_utils import randn_tensor
 
-from .. import _arrays, _core, _stepper
+from .. import _arrays, _core
 from .._arrays import FLOAT32, Floats
 from .._calibration import Calibration
 from .._core import SchedulerConfig
 from .._model import Model
-from . import _table
+from .._torch.steps import Steps, clipped, steps_of
 from ._config import clipped_as
 
 Generators: TypeAlias = torch.Generator | list[torch.Generator] | None
@@ -39,56 +37,22 @@ class Mover(Protocol):
 
 
 def maker(calibration: Calibration, config: SchedulerConfig) -> Callable[[torch.device], Mover]:
-    """What begins a run on a device. Only maps, clusters and fresh noise need the host."""
-    native = calibration._native
-    if not native.has_maps and not native.has_clusters:
-        levels = calibration.grid.levels
-        # Each step's conversion of the model's output, and its two levels.
-        numbers = np.array(
-            [
-                [*_core.conversion(config.predicts, level), level.alpha, level.sigma, to.alpha, to.sigma]
-                for level, to in itertools.pairwise(levels)
-            ],
-            np.float32,
+    """What begins a run on a device."""
+    if make := steps_of(calibration):
+        conversions = [_core.conversion(config.predicts, level) for level in calibration.grid.levels[:-1]]
+        return lambda device: _OnDevice(
+            make(device), torch.tensor(conversions, device=device), config.clipping
         )
-        if calibration.solver.name == "fitted":
-            if arrays := _table.host_arrays(calibration.solver):
-                return functools.partial(_Fitted, numbers, config.clipping, arrays)
-        elif (weights := _linear_weights(calibration)) is not None:
-            return functools.partial(_Linear, numbers, config.clipping, weights)
     return lambda device: _Host(calibration, config)
 
 
 class _OnDevice:
-    def __init__(self, numbers: Floats, clipping: tuple[float, float] | None, device: torch.device) -> None:
-        self._numbers, self._clipping = torch.tensor(numbers, device=device), clipping
-
-    def _clean(self, call: torch.Tensor, x: torch.Tensor, output: torch.Tensor) -> torch.Tensor:
-        on_state, on_output = self._numbers[call][0, :2].unbind()
-        clean = on_state * x + on_output * output[:, : x.shape[1]]
-        if self._clipping is None:
-            return clean
-        limit, quantile = self._clipping
-        if quantile == 0:
-            return clean.clamp(-limit, limit)
-        own = clean.flatten(1).abs().quantile(quantile, 1).clamp(1, limit).reshape(-1, *[1] * (x.ndim - 1))
-        return clean.clamp(-own, own) / own
-
-
-class _Fitted(_OnDevice):
-    def __init__(
-        self,
-        numbers: Floats,
-        clipping: tuple[float, float] | None,
-        arrays: _table.Arrays,
-        device: torch.device,
-    ) -> None:
-        super().__init__(numbers, clipping, device)
-        self._table = _table.Table(arrays, device)
-        self._history: _table.History | None = None
+    def __init__(self, steps: Steps, conversions: torch.Tensor, clipping: tuple[float, float] | None) -> None:
+        self._steps, self._conversions, self._clipping = steps, conversions, clipping
+        self._history: object = None
 
     def start(self, noise: torch.Tensor) -> torch.Tensor:
-        return self._table.start(noise, self._numbers[0, 3])
+        return self._steps.start(noise)
 
     def advance(
         self,
@@ -98,63 +62,10 @@ class _Fitted(_OnDevice):
         sample: torch.Tensor,
         generator: Generators,
     ) -> torch.Tensor:
-        clean = self._clean(call, x, output)
-        alpha, sigma, next_alpha, next_sigma = self._numbers[call][0, 2:].unbind()
-        noise = (x - alpha * clean) / sigma
-        correction, self._history = self._table.correction(call + 1, clean, noise, self._history)
-        return next_alpha * clean + next_sigma * noise + correction
-
-
-def _linear_weights(calibration: Calibration) -> Floats | None:
-    """Each step of a plain solver as a sum of the states and the estimates so far, if it is one."""
-    steps, draws = calibration.grid.steps, []
-    settings = calibration.solver.settings
-    if (
-        len(calibration._native.sampler.calls()) != steps
-        or settings.get("unclipped_noise")
-        or settings.get("eta")
-    ):
-        return None
-    units = np.eye(2 * steps)
-
-    def noise(step: int) -> Floats:
-        draws.append(step)
-        return units[:1]
-
-    stepper = _stepper.Stepper(calibration.solver, calibration.grid, predicts="x0", noise=noise)
-    weights = units[::2].copy()
-    for step in range(steps):
-        stepper.prepare(weights[step : step + 1])
-        stepper.advance(weights[step : step + 1], units[2 * step + 1 : 2 * step + 2])
-    return None if draws else weights.astype(np.float32)
-
-
-class _Linear(_OnDevice):
-    def __init__(
-        self,
-        numbers: Floats,
-        clipping: tuple[float, float] | None,
-        weights: Floats,
-        device: torch.device,
-    ) -> None:
-        super().__init__(numbers, clipping, device)
-        self._weights = torch.tensor(weights, device=device)
-        self._terms: torch.Tensor | None = None
-
-    def start(self, noise: torch.Tensor) -> torch.Tensor:
-        return noise
-
-    def advance(
-        self,
-        call: torch.Tensor,
-        x: torch.Tensor,
-        output: torch.Tensor,
-        sample: torch.Tensor,
-        generator: Generators,
-    ) -> torch.Tensor:
-        new = torch.stack([x, self._clean(call, x, output)])
-        self._terms = new if self._terms is None else torch.cat([self._terms, new])
-        return self._terms.movedim(0, -1) @ self._weights[call][0, : len(self._terms)]
+        on_state, on_output = self._conversions[call][0].unbind()
+        clean = clipped(on_state * x + on_output * output[:, : x.shape[1]], self._clipping)
+        x, self._history = self._steps.advance(call, x, clean, self._history)
+        return x
 
 
 class _Host:

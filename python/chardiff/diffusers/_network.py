@@ -72,9 +72,7 @@ def network_job(
 
     model = network(inputs)
     if unconditional is not None:
-        model = model.classifier_free(
-            network({**inputs, **unconditional}), guidance_scale, guidance_rescale
-        )
+        model = model.classifier_free(network({**inputs, **unconditional}), guidance_scale, guidance_rescale)
     if condition is not None:
         if inputs and not condition:
             raise Error("condition must not be empty when the UNet has inputs")
@@ -83,7 +81,9 @@ def network_job(
     return clipped_as(config, model), [
         (
             Plan(steps, Layout.plain(model.shape), integer=whole or None),
-            RunOutline(steps, sampler.solver if sketched else None, sampler.grid) if sampler else RunOutline(steps),
+            RunOutline(steps, sampler.solver if sketched else None, sampler.grid)
+            if sampler
+            else RunOutline(steps),
         )
         for steps, sampler in zip(counts, own, strict=True)
     ]
@@ -152,9 +152,7 @@ def _condition_count(*all_inputs: Mapping[str, Any]) -> int:
     return math.lcm(*rows) if rows else 0
 
 
-def _predictor(
-    unet: torch.nn.Module, inputs: Mapping[str, Any]
-) -> Callable[[torch.Tensor, Query], Any]:
+def _predictor(unet: torch.nn.Module, inputs: Mapping[str, Any]) -> Callable[[torch.Tensor, Query], Any]:
     device, dtype = _place(unet)
     by_name = "timestep" in inspect.signature(type(_unwrapped(unet)).forward).parameters
     for_each = bool(_transformer_class(unet))  # Their pipelines give them a timestep for each sample.

@@ -30,7 +30,9 @@ def modules(pipeline: Any) -> dict[str, torch.nn.Module]:
 
 def main_network(pipeline: Any) -> Any:
     found = modules(pipeline)
-    return next((found[name] for name in ("unet", "transformer", "transformer_2", "prior") if name in found), None)
+    return next(
+        (found[name] for name in ("unet", "transformer", "transformer_2", "prior") if name in found), None
+    )
 
 
 def twin(original: Any, **changes: Any) -> Any:
@@ -42,6 +44,19 @@ def twin(original: Any, **changes: Any) -> Any:
 
 def rerouted(module: torch.nn.Module, around: Callable[[Any], Callable[..., Any]]) -> Any:
     """A twin whose calls go through `around(function)`. The original's hooks run when that calls it."""
-    methods = {name: around(getattr(module, name)) for name in ("encode", "generate") if hasattr(module, name)}
+    methods = {
+        name: around(getattr(module, name)) for name in ("encode", "generate") if hasattr(module, name)
+    }
     unhooked: dict[str, Any] = {"_forward_hooks": {}, "_forward_pre_hooks": {}, "_compiled_call_impl": None}
     return twin(module, forward=around(module), **methods, **unhooked)
+
+
+def without_bars(pipeline: Any) -> dict[str, Any]:
+    """The changes that give a twin no progress bar."""
+    if not isinstance(pipeline, diffusers.ModularPipeline):
+        return {"_progress_bar_config": {"disable": True}}
+    blocks = [pipeline.blocks]  # A copy.
+    for block in blocks:
+        blocks += block.sub_blocks.values()
+        block._progress_bar_config = {"disable": True}
+    return {"_blocks": blocks[0]}

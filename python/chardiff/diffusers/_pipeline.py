@@ -37,6 +37,7 @@ class PipelineModel:
         ]
         accepted = _parts.keywords(pipeline)
         self._own = {"output_type": "latent"} if "output_type" in accepted else {}
+        self._quiet = _parts.without_bars(pipeline)
         self._seeded = "generator" in accepted
         # Every step is asked for alone, so nothing may cut the loop short.
         whole = {"strength": 1.0, "denoising_start": None, "denoising_end": None}
@@ -95,7 +96,9 @@ class PipelineModel:
         def probes(x: torch.Tensor, query: Query) -> Iterator[tuple[list[int], Probe]]:
             conditions, groups = query.conditions or [0] * len(x), defaultdict(list)
             if self._by_text and batch > 1:
-                self._encode([k for k in dict.fromkeys(conditions) if k not in self._texts], max(TEXT_GROUP, batch))
+                self._encode(
+                    [k for k in dict.fromkeys(conditions) if k not in self._texts], max(TEXT_GROUP, batch)
+                )
             for row, k in enumerate(conditions):
                 groups[self._texts.get(k, (None, 0))[0]].append(row)
             for text, rows in groups.items():
@@ -138,7 +141,9 @@ class PipelineModel:
             group = indices[first : first + size]
             group *= 2 if len(group) == 1 else 1  # Rows are known by there being several.
             text = Encoded(len(group), self._single)
-            self._call(StandIn(self._scheduler), group, self._whole, text.recorder(self._pipeline.encode_prompt))
+            self._call(
+                StandIn(self._scheduler), group, self._whole, text.recorder(self._pipeline.encode_prompt)
+            )
             self._texts |= {k: (text, row) for row, k in enumerate(group)}
 
     def _ask(
@@ -198,7 +203,7 @@ class PipelineModel:
             parts["encode_prompt"] = encode or kept(self._pipeline.encode_prompt)
             if self._first is None:
                 parts["encode_prompt"] = self._single.recorder(parts["encode_prompt"])
-        pipeline = _parts.twin(self._pipeline, **parts, scheduler=scheduler, _progress_bar_config={"disable": True})
+        pipeline = _parts.twin(self._pipeline, **parts, **self._quiet, scheduler=scheduler)
         seed = {"generator": torch.Generator().manual_seed(0)} if self._seeded else {}
         try:
             with contextlib.suppress(Stop), torch.no_grad():

@@ -14,7 +14,9 @@ from ._layout import Layout
 
 def levels_given(asked: Mapping[str, Any]) -> dict[str, list[float]]:
     """Those among the arguments of `set_timesteps`."""
-    return {name: [float(value) for value in asked[name]] for name in ("sigmas", "timesteps") if name in asked}
+    return {
+        name: [float(value) for value in asked[name]] for name in ("sigmas", "timesteps") if name in asked
+    }
 
 
 def steps_asked(asked: Mapping[str, Any]) -> int:
@@ -44,7 +46,12 @@ class Plan:
         return cls(**{each.name: values[each.name] for each in dataclasses.fields(cls)})
 
     def note_in(self, calibration: Calibration) -> None:
-        calibration._native.notes = {"diffusers": json.dumps(dataclasses.asdict(self))}
+        notes = {"diffusers": json.dumps(dataclasses.asdict(self))}
+        if self.layout.axis:
+            notes["order"] = (
+                f"its pipeline's latent {self.layout.shape}, with axis {self.layout.axis} moved first"
+            )
+        calibration._native.notes = notes
 
     @property
     def can_start(self) -> bool:

@@ -79,7 +79,9 @@ class Run:
     def prepare(self, device: torch.device, layout: Layout | None = None) -> _movers.Mover:
         """The tables go to the device once, before the first step."""
         layout = layout or self._layout
-        if self._mover is None or (self.call == 0 and (device, layout) != (self._scales.device, self._layout)):
+        if self._mover is None or (
+            self.call == 0 and (device, layout) != (self._scales.device, self._layout)
+        ):
             self._mover, self._layout = self.course.maker(layout.seen)(device), layout
             self._scales: torch.Tensor = torch.tensor(self.course.scales, device=device)
             self._noising = torch.tensor(self.course.noising, device=device)
@@ -108,7 +110,11 @@ class Run:
                 "or calibrate with start=False"
             )
         x = self.model_input(sample).float()
-        if self.call == 0 and self._layout.has_tokens and (_has_values(x) or x.shape[1:] != self._layout.shape):
+        if (
+            self.call == 0
+            and self._layout.has_tokens
+            and (_has_values(x) or x.shape[1:] != self._layout.shape)
+        ):
             on_state, on_output = course.first_conversion
             self.prepare(x.device, self._layout.like(on_state * x + on_output * output.float()))
         layout = self._layout

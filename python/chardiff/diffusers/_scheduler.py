@@ -154,7 +154,11 @@ class CalibratedScheduler(_config.Asked, SchedulerMixin):  # type: ignore[misc]
         """What the model is given for these latents."""
         call = self._call
         if call.run is None:
-            return call.stock.scale_model_input(sample, timestep) if hasattr(call.stock, "scale_model_input") else sample
+            return (
+                call.stock.scale_model_input(sample, timestep)
+                if hasattr(call.stock, "scale_model_input")
+                else sample
+            )
         call.run.scaled = 1
         return call.run.model_input(sample)
 
@@ -173,7 +177,11 @@ class CalibratedScheduler(_config.Asked, SchedulerMixin):  # type: ignore[misc]
         call = self._call
         if call.run is None:
             call.say_stock()
-            others |= {"eta": eta, "use_clipped_model_output": use_clipped_model_output, "generator": generator}
+            others |= {
+                "eta": eta,
+                "use_clipped_model_output": use_clipped_model_output,
+                "generator": generator,
+            }
             others = _config.taken_by(call.stock.step, others)
             return call.stock.step(model_output, timestep, sample, return_dict=return_dict, **others)
         _config.require_one_timestep(others)
@@ -193,7 +201,11 @@ class CalibratedScheduler(_config.Asked, SchedulerMixin):  # type: ignore[misc]
 
     def scale_noise(self, sample: torch.Tensor, timestep: Any, noise: torch.Tensor) -> Any:
         call = self._call
-        return call.run.noised(sample, noise, timestep) if call.run else call.stock.scale_noise(sample, timestep, noise)
+        return (
+            call.run.noised(sample, noise, timestep)
+            if call.run
+            else call.stock.scale_noise(sample, timestep, noise)
+        )
 
     def __len__(self) -> int:
         return len(self.scheduler)

@@ -108,7 +108,9 @@ class Probe(StandIn):
     def _begin(self, asked: dict[str, Any], device: Any) -> None:
         # A pipeline may skip some, and its guidance may depend on their number.
         count = max(3, len(self._survey.timesteps))
-        self.timesteps = torch.full((count,), self._time, dtype=torch.float64).to(device, self._survey.timesteps.dtype)
+        self.timesteps = torch.full((count,), self._time, dtype=torch.float64).to(
+            device, self._survey.timesteps.dtype
+        )
         self.sigmas = torch.tensor([self._survey.sigma_at(self._time)] * count + [0.0])
 
     def add_noise(self, original_samples: torch.Tensor, noise: torch.Tensor, timesteps: Any) -> torch.Tensor:
@@ -124,6 +126,10 @@ class Probe(StandIn):
             # With guidance, DiT's pipeline holds each state twice.
             return SchedulerOutput(torch.cat([self._x.to(sample)] * max(1, len(sample) // len(self._x))))
         self.state, self.answer = sample[: len(self._x)], model_output[: len(self._x)]
-        if self.state.shape != self._x.shape or not torch.allclose(self.state.float().cpu(), self._x, 0.01, 1e-4):
-            raise Error("this pipeline cannot be calibrated: its loop does not keep one state for its scheduler")
+        if self.state.shape != self._x.shape or not torch.allclose(
+            self.state.float().cpu(), self._x, 0.01, 1e-4
+        ):
+            raise Error(
+                "this pipeline cannot be calibrated: its loop does not keep one state for its scheduler"
+            )
         raise Stop

@@ -1,0 +1,1 @@
+"""A calibration's steps in torch, on any device. Only this package and the interfaces on it import torch."""
