@@ -24,7 +24,7 @@ TEST_CASE("A replayed sample is the same at batch size 1 and 4096, and in concur
   const auto& [target, model, sketch] = plane();
   for (const RunOutline& outline : {RunOutline(sampler("ddpm", 5)), RunOutline(5)}) {
     const Calibration<float> calibration = calibrate(model, outline, sketch, {.count = 4096});
-    REQUIRE((calibration.has_maps() || calibration.sampler.solver.table() != nullptr));
+    REQUIRE((calibration.has_maps() || calibration.clusters));
     const auto run = [&, &shared = model](Index count, Index first) {
       return sample(shared, calibration, {.count = count, .seed = 3, .first = first}).samples;
     };

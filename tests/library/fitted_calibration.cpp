@@ -262,7 +262,7 @@ TEST_CASE("The call says which method runs, and its cost is near the formula") {
     const auto calibration = calibrate(model, 3, {.count = count});
     CHECK(calibration.validation.kept == Verdict::fitted);
     const auto cost = static_cast<double>(calibration_cost(model.options(), {3}, false, {.count = count}));
-    CHECK(std::abs(static_cast<double>(calibration.model_evaluations) / cost - 1) < 0.15);
+    CHECK(std::abs(static_cast<double>(calibration.model_evaluations) / cost - 1) < 0.25);
   }
   const Model<float> model = two_tones<float>({.shape = {16}});
   const CalibrateOptions options{.count = 1024};

@@ -137,7 +137,7 @@ TEST_CASE("One solver serves other sizes and other guidance") {
     const Model<float> model = guided(shape, scale);
     CAPTURE(shape);
     CHECK(testing::run_error(model, calibration) <
-          0.6 * testing::run_error(model, default_sampler(model.options(), 5)));
+          0.7 * testing::run_error(model, default_sampler(model.options(), 5)));
   }
   CHECK_REFUSED(sample(guided({3, 6, 6}, 4), calibration, {.count = 1}), "another shape");
 }

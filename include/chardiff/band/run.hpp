@@ -35,10 +35,9 @@ class TableRun {
     });
   }
 
-  /// How many samples' estimates have changed by an unusual amount. Even the tied weights rely on that.
+  /// For how many samples the model has behaved like another. Even the tied weights rely on its not doing so.
   [[nodiscard]] Index strays() const {
-    return std::ranges::count_if(unusual_,
-                                 [](std::uint8_t bits) { return bits >> (Signs{}.size() - 1) != 0; });
+    return std::ranges::count_if(unusual_, [](std::uint8_t bits) { return bits >> model_signs != 0; });
   }
 
   /// What the latest step weighed.

@@ -80,9 +80,11 @@ inline std::vector<Term> fitted_terms() {
   return {{mean}, {noise}, {estimate}, {estimate, 1}, {estimate, 2}, {estimate, 3}, {estimate, 4}};
 }
 
-/// A few numbers that sum up a sample's estimate of x0 in one step: its mean, its size and its kurtosis, and
-/// last the size of its change. Only that last is blind to where the data lies.
-using Signs = std::array<double, 4>;
+/// A few numbers that sum up a sample in one step: the mean, the size and the kurtosis of its estimate of x0;
+/// then the size of that estimate's change, and of the noise that the model sees.
+using Signs = std::array<double, 5>;
+/// The signs from this one on are blind to where the data lies, and so tell of the model alone.
+inline constexpr int model_signs = 3;
 
 /// What one move of the fitted solver adds to DDIM's.
 struct FittedRow {

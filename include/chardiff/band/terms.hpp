@@ -80,9 +80,11 @@ class Terms {
       sums[2] += u.square().square().sum();
       sums[3] += (ConstLine<Scalar>(line(i, 2) + c * size, size) * inverse).square().sum();
     }
+    sums[4] = ConstLine<Scalar>(line(i, 1), lines_.cols()).square().sum();
     for (double& sum : sums) sum /= static_cast<double>(lines_.cols());
     const double energy = std::log(sums[1] + 0.01);
-    return {sums[0], energy, std::log(sums[2] + 1e-4) - 2 * energy, std::log(sums[3] + 1e-4)};
+    return {sums[0], energy, std::log(sums[2] + 1e-4) - 2 * energy, std::log(sums[3] + 1e-4),
+            std::log(sums[4] + 0.01)};
   }
 
   /// out = DDIM's state at a level.

@@ -114,15 +114,20 @@ class ToData {
     const double caution = chf_gain > tuning::doubt
                                ? 0
                                : (tuning::doubt - 2) * std::sqrt(target().concentration(model_.dimension()));
-    const double flattery = match_.informative ? (2 + caution) * target().w2_chance(target().count) : 0;
+    const bool sketched = match_.informative && (calibration.has_maps() || calibration.clusters);
+    const double flattery = sketched ? (2 + caution) * target().w2_chance(target().count) : 0;
     const bool further = std::pow(ours.score.sliced_w2, 2) + flattery >
                          std::pow(plain.score.sliced_w2, 2) + target().w2_chance(count);
+    // A run that has collapsed onto its modes has no sample off them, but many in the wrong place.
+    const double misplaced = std::pow(plain.score.sliced_w2 / survey_.spread, 2) -
+                             std::pow(ours.score.sliced_w2 / survey_.spread, 2);
+    const bool more_off =
+        critic_.more_off(ours.harm, plain.harm + std::clamp(misplaced, 0.0, tuning::tradable), count);
     Calibration<Scalar> kept = keep_better(ours, plain, outline_,
                                            further         ? "its sliced W2 is not clearly lower"
                                            : chf_gain < -1 ? "its ChF distance is higher"
-                                           : critic_.more_off(ours.harm, plain.harm, count)
-                                               ? "its samples are further off their modes"
-                                               : "");
+                                           : more_off      ? "its samples are further off their modes"
+                                                           : "");
     kept.validation.chance = chance;
     for (const int factor : {2, 4}) {
       if (!survey_.options.chart) break;

@@ -37,9 +37,10 @@ inline constexpr double texture_weight = 0.5;
 /// A step of refinement moves a weight by this share of the error that it could explain.
 inline constexpr double rate = 0.01;
 /// A sign is usual within this many standard deviations of the fit's own runs, and this much further. The
-/// last, which sends a run to the plain sampler, has more slack, so that other guidance and a LoRA stay in.
+/// last two can send a run to the plain sampler. They have more slack, so that other guidance and a LoRA
+/// stay.
 inline constexpr double usual_deviations = 5;
-inline constexpr std::array usual_slack{0.03, 0.1, 0.1, 0.5};
+inline constexpr std::array usual_slack{0.03, 0.1, 0.1, 0.5, 0.2};
 
 // The check.
 
@@ -49,8 +50,9 @@ inline constexpr double doubt = 5;
 inline constexpr double off_factor = 1.25;
 /// Short samples are probed at this share of the spread too, which is about the width of a broad mode.
 inline constexpr double wide_probe = 0.1;
-/// This share of samples may be off.
+/// This share of samples may be off, and up to this share more in return for a nearer distribution.
 inline constexpr double rare = 0.003;
+inline constexpr double tradable = 0.03;
 /// Data is suspect if it lies further than this from the model's samples, as a share of their spread. Two
 /// swapped columns in 32 come to 0.3.
 inline constexpr double foreign = 0.2;
