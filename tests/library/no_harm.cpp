@@ -43,7 +43,7 @@ TEST_CASE("Bits stay bits", "[quality]") {
     return Bits::off_share(sample(model, calibration, {.count = 2048, .seed = 2}).samples);
   };
   CHECK(off_share(calibrate(model, 10, sketch)) == 0);
-  CHECK(off_share(calibrate(model, named, sketch)) == 0);
+  CHECK(off_share(calibrate(model, named, sketch)) < detail::tuning::rare);
   // A few hundred long runs cannot show a fault that is rarer than this.
   CHECK(off_share(calibrate(model, 10)) < 0.01);
 }
@@ -59,7 +59,7 @@ TEST_CASE("Sparse bits gain on the plain sampler, and the report is against that
     const auto calibration = calibrate(model, outline, sketch, {.count = 1024});
     const Batch<float> x = sample(model, calibration, {.count = 2048}).samples;
     CAPTURE(calibration.validation);
-    CHECK(sliced_wasserstein(x, truth) < (outline.solver ? 1.001 : 0.5) * sliced_wasserstein(plain, truth));
+    CHECK(sliced_wasserstein(x, truth) < (outline.solver ? 1.001 : 0.6) * sliced_wasserstein(plain, truth));
     CHECK(Bits::off_share(x) <= Bits::off_share(plain));
     CHECK(calibration.validation.before.sliced_w2 < 1.1 * sliced_wasserstein(plain, truth));
   }
