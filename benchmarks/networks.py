@@ -24,6 +24,7 @@ Array = NDArray[Any]
 Function = Callable[..., Array]
 FASHION = Path(__file__).resolve().parent.parent / "examples/models/fashion"
 NO_CLASS = 10
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 POOL = ThreadPoolExecutor(torch.get_num_threads())
 
 
@@ -112,12 +113,12 @@ def fashion(guidance: float | None) -> Network:
 
 
 def halved(network: Any) -> Any:
-    return network.eval().requires_grad_(False).to(torch.bfloat16, memory_format=torch.channels_last)
+    return network.eval().requires_grad_(False).to(DEVICE, torch.bfloat16, memory_format=torch.channels_last)
 
 
 def for_imagenet(x: torch.Tensor, side: int) -> Any:
     """Images in [-1, 1], as a network that was trained on ImageNet takes them."""
-    mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    mean, deviation = x.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
     enlarged = torch.nn.functional.interpolate(x, side, mode="bilinear")
     return ((enlarged / 2 + 0.5 - mean) / deviation).contiguous(memory_format=torch.channels_last)
 
@@ -128,13 +129,14 @@ def cifar(work: Path) -> Network:
     dino = halved(AutoModel.from_pretrained("facebook/dinov2-small"))
 
     def predict(x: torch.Tensor, time: torch.Tensor, labels: torch.Tensor) -> Any:
-        return unet(x.bfloat16().contiguous(memory_format=torch.channels_last), time).sample.float()
+        given = x.to(DEVICE, torch.bfloat16, memory_format=torch.channels_last)
+        return unet(given, time.to(DEVICE)).sample.float().to(x.device)
 
     def on_arrays(name: str, function: Callable[..., torch.Tensor]) -> Function:
         def run(*arrays: Array) -> Array:
-            return function(*map(torch.tensor, arrays)).float().contiguous().numpy()
+            return function(*(torch.tensor(each, device=DEVICE) for each in arrays)).float().cpu().contiguous().numpy()
 
-        return in_chunks(cached(run, work / name), 8)
+        return in_chunks(cached(run, work / name), 8 if DEVICE == "cpu" else 256)
 
     judges = {
         "Inception": on_arrays("inception", lambda x: inception(for_imagenet(x, 299).bfloat16())),

@@ -43,7 +43,8 @@ def exact() -> None:
 
 
 def cifar(count: int, runs: int, picture: Path) -> None:
-    pipeline = diffusers.DDPMPipeline.from_pretrained("google/ddpm-cifar10-32")
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    pipeline = diffusers.DDPMPipeline.from_pretrained("google/ddpm-cifar10-32").to(device)
     pipeline.unet.to(memory_format=torch.channels_last)
     pipeline.set_progress_bar_config(disable=True)
     config = pipeline.scheduler.config
@@ -54,13 +55,13 @@ def cifar(count: int, runs: int, picture: Path) -> None:
         return 2 * pipeline(count, generator, steps, "np").images.transpose(0, 3, 1, 2) - 1
 
     def predict(x: torch.Tensor, level: chardiff.Query) -> Any:
-        return pipeline.unet(x, torch.tensor(level.time)).sample
+        return pipeline.unet(x, torch.tensor(level.time, device=device)).sample
 
     # The network computes in bfloat16, and the latents stay in float32.
-    forward = torch.autocast("cpu", torch.bfloat16)(pipeline.unet.forward)
+    forward = torch.autocast(device, torch.bfloat16)(pipeline.unet.forward)
     pipeline.unet.forward = lambda *given: type(out := forward(*given))(out.sample.float())
     ours = chardiff.diffusers.calibrate(pipeline, steps=5, count=runs, batch=16)
-    model = chardiff.Model(predict, (3, 32, 32), device="cpu", batch=16).clipped()
+    model = chardiff.Model(predict, (3, 32, 32), device=device, batch=16).clipped()
     noise = torch.randn(count, 3, 32, 32, generator=torch.Generator().manual_seed(0))
     grid = chardiff.Grid(model.schedule, 32, "karras")
     rows = {

@@ -18,7 +18,7 @@ import timm
 import torch
 import train
 import wardrobe
-from networks import for_imagenet
+from networks import DEVICE, for_imagenet
 
 import chardiff
 import chardiff.diffusers
@@ -87,7 +87,7 @@ def looks(task: Task, images: torch.Tensor, resnet: Any) -> Figures:
     return {
         "PSNR": task.psnr(images),
         "features x 1000": 1000
-        * float(np.mean([(unit(a) - unit(b)).square().sum(1).mean() for a, b in layers])),
+        * float(np.mean([(unit(a) - unit(b)).square().sum(1).mean().item() for a, b in layers])),
         "colour": 127.5 * float((images - task.long_run).mean((2, 3)).abs().mean()),
         "spread": float(images.std() / task.long_run.std()),
     }
@@ -140,11 +140,13 @@ def cached_run(task: Task, steps: int, config: Any) -> Figures:
 
 def measure(seed: int, count: int, work: Path) -> dict[str, Figures]:
     pipeline = wardrobe.pipeline()
+    tuned = wardrobe.pipeline(with_lora(pipeline, work / "lora.pt")).to(DEVICE)
+    pipeline.to(DEVICE)
     prompts = np.random.default_rng(seed).permutation(wardrobe.PROMPTS).tolist()
     seen, new = prompts[:200], prompts[200:]
     resnet = timm.create_model(
         "resnet18.a1_in1k", pretrained=True, features_only=True, out_indices=[0, 1, 2]
-    ).eval()
+    ).eval().to(DEVICE)
 
     def calibrate(steps: int, **options: Any) -> Any:
         pipeline.scheduler = wardrobe.scheduler()
@@ -154,7 +156,7 @@ def measure(seed: int, count: int, work: Path) -> dict[str, Figures]:
             prompt=seen,
             guidance_scale=4,
             seed=seed,
-            cache=work / "runs",
+            
             progress=False,
             **wardrobe.arguments(),
             **options,
@@ -174,7 +176,6 @@ def measure(seed: int, count: int, work: Path) -> dict[str, Figures]:
     for name, steps, config in caches():
         rows[f"{name}, {steps} steps"] = cached_run(task, steps, config)
 
-    tuned = wardrobe.pipeline(with_lora(pipeline, work / "lora.pt"))
     settings: dict[str, dict[str, Any]] = {
         "28 x 36": {"size": (28, 36)},
         "40 x 40": {"size": (40, 40)},
@@ -184,9 +185,12 @@ def measure(seed: int, count: int, work: Path) -> dict[str, Figures]:
         "A LoRA": {},
         "Guidance 1": {"guidance": 1},
         "Guidance 16": {"guidance": 16},
+        "A coarse cache": {},
     }
     for name, setting in settings.items():
         task = Task(tuned if name == "A LoRA" else pipeline, new[: count // 2], seed, **setting)
+        if name == "A coarse cache":
+            pipeline.transformer.enable_cache(diffusers.FirstBlockCacheConfig(threshold=0.3))
         rows[name] = {"ours, 10": task.psnr(task.images(fits["Ours, 10"], 10))}
         rows[name] |= {f"stock, {steps}": task.psnr(task.stock(steps)) for steps in (10, 15)}
     return rows
@@ -196,13 +200,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument(
-        "--count", type=int, default=32, help="new prompts for each seed; half in other settings"
+        "--count", type=int, default=64, help="new prompts for each seed; half in other settings"
     )
     parser.add_argument(
         "--work", type=Path, default=Path("build/text-to-image"), help="each seed's figures are kept here"
     )
     options = parser.parse_args()
     diffusers.logging.set_verbosity_error()
+    torch.backends.cudnn.allow_tf32 = False
     options.work.mkdir(parents=True, exist_ok=True)
     cells: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for seed in options.seeds:

@@ -182,8 +182,8 @@ class _Run:
         return self._walk(steps, grid, steps.start(noise))
 
     def plain(self, given: list[float]) -> torch.Tensor:
-        least = min(sigma for sigma in given if sigma > 0)
-        grid = Grid.from_times(Schedule.flow() if self._flow else Schedule.ve(least / 2, max(given)), given)
+        schedule = Schedule.flow() if self._flow else Schedule.ve(min(filter(None, given)) / 2, max(given))
+        grid = Grid.from_ratios(schedule, [sigma / (max(1 - sigma, 1e-9) if self._flow else 1) for sigma in given])
         make = plain_steps(_core.default_solver(), grid)
         assert make is not None
         return self._walk(make(self._x.device), grid, self._x.float())

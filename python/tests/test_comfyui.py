@@ -53,6 +53,7 @@ class Guider:
             sigma, kept = sigma[0], 0 if denoise_mask is None else 1 - denoise_mask
             x = x + kept * (sampling.noise_scaling(sigma, noise, latent) - x)
             alpha, mean = sampling.alpha(sigma), self.conds["positive"][0][0]
+            mean = mean.reshape(4, *[1] * (x.ndim - 2))
             y, variance = x - alpha * mean, sigma**2 + 0.09 * alpha**2
             tone = 0.6 * torch.tanh(0.6 * alpha * y / variance)
             clean = mean + tone + 0.09 * alpha * (y - alpha * tone) / variance

@@ -524,7 +524,7 @@ def test_a_step_never_leaves_the_device_and_compiles_whole(name):
     step = torch.compile(scheduler.step, fullgraph=True, backend="eager")
     if name == "Flux":  # A compiled step cannot look for the tokens' rows, so these show the calibration's.
         rows, columns = chardiff.diffusers._plan.Plan.of(scheduler.calibration).layout.positions
-        x = x[:, :columns].repeat(1, rows, 1) + 0.1 * x
+        x = (x[:, None, :columns] + 0.1 * torch.randn(2, rows, 1, 16).cumsum(1)).flatten(1, 2)
     torch.testing.assert_close(own_loop(scheduler, x, step), own_loop(scheduler, x))
 
 

@@ -82,7 +82,7 @@ def _estimate(
         output: torch.Tensor = recipe.predict(x.to(dtype, copy=True), level, *rows)
         return on_state * x + on_output * output.flatten(1)[:, : x[0].numel()].reshape(x.shape).float()
     if isinstance(recipe, Clipped):
-        return clipped(_estimate(recipe.inner, x, dtype, level, rows), (recipe.limit, recipe.quantile))
+        return clipped(_estimate(recipe.inner, x, dtype, level, rows), (float(recipe.limit), recipe.quantile))
     own = _estimate(recipe.inner, x, dtype, level, rows)
     if recipe.scale == 1:
         return own

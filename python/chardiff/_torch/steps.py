@@ -77,8 +77,8 @@ def clipped(clean: torch.Tensor, clipping: tuple[float, float] | None) -> torch.
     sizes = clean.flatten(1).abs().sort(1).values  # ONNX has no quantile.
     position = quantile * (sizes.shape[1] - 1)
     below, above = sizes[:, int(position)], sizes[:, min(int(position) + 1, sizes.shape[1] - 1)]
-    own = below.lerp(above, position - int(position)).clamp(1, limit).reshape(-1, *[1] * (clean.ndim - 1))
-    return (clean / own).clamp(-1, 1)
+    own = below.lerp(above, position - int(position)).clamp(1.0, limit).reshape(-1, *[1] * (clean.ndim - 1))
+    return (clean / own).clamp(-1.0, 1.0)
 
 
 class _Fitted(Steps):

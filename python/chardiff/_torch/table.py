@@ -92,7 +92,7 @@ class Table(Constants):
             signals[signal] += [signals[signal][0] - value, *changes][:depth]
         deviations, change = (clean - self.centres) / self.spreads, (clean - before) / self.spreads
         if self._watched:
-            signs = _signs(deviations.flatten(1), change.flatten(1))
+            signs = _signs(deviations.flatten(1), change.flatten(1), noise.flatten(1))
             unusual = unusual | ~((signs >= self.least[row]) & (signs <= self.most[row])).all(1)
         gated = self.spreads * self._gated(row, deviations, noise, change) * ~unusual.reshape(-1, 1, 1, 1, 1)
         total = self._banded(self.weights[row][0].index_select(0, unusual.long()), signals) + gated
@@ -111,11 +111,11 @@ class Table(Constants):
     ) -> torch.Tensor:
         low, high, knee = self.ranges[row][0].unbind()
         squashed = deviations * (deviations**2 + self.width[0, 0] ** 2).rsqrt()
-        t = ((2 * squashed - high - low) / (high - low)).clamp(-1, 1)
+        t = ((2 * squashed - high - low) / (high - low)).clamp(-1.0, 1.0)
         features = [torch.ones_like(t), t]
         for _ in range(6):
             features.append(2 * t * features[-1] - features[-2])
-        moving = change**2 / (change**2 + knee)
+        moving = 1 - 1 / (1 + change**2 / knee)  # ONNX's optimiser would drop a tiny knee from a sum.
         sums: torch.Tensor = (
             torch.stack([*features, moving, moving**2], -1) @ self.gates[row].reshape(3, -1).T
         )
@@ -137,7 +137,10 @@ class Table(Constants):
         return x.index_copy(1, self.coarse, x.index_select(1, self.coarse) @ axes) if len(axes) else x
 
 
-def _signs(deviations: torch.Tensor, change: torch.Tensor) -> torch.Tensor:
-    energy = (deviations.square().mean(1) + 0.01).log()
-    kurtosis = (deviations.square().square().mean(1) + 1e-4).log() - 2 * energy
-    return torch.stack([deviations.mean(1), energy, kurtosis, (change.square().mean(1) + 1e-4).log()], 1)
+def _signs(deviations: torch.Tensor, change: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+    def size(x: torch.Tensor, floor: float) -> torch.Tensor:
+        return (x.square().mean(1) + floor).log()
+
+    energy = size(deviations, 0.01)
+    kurtosis = size(deviations.square(), 1e-4) - 2 * energy
+    return torch.stack([deviations.mean(1), energy, kurtosis, size(change, 1e-4), size(noise, 0.01)], 1)

@@ -31,7 +31,8 @@ def taken_by(function: Any, arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def set_timesteps(stock: Any, asked: dict[str, Any], device: Any = None) -> None:
-    usable = taken_by(stock.set_timesteps, asked)
+    shifted = {"mu": 0} if stock.config.get("use_dynamic_shifting") else {}
+    usable = taken_by(stock.set_timesteps, shifted | asked)
     steps = {} if set(usable) - {"mu"} else {"num_inference_steps": steps_asked(asked)}
     stock.set_timesteps(**usable, **steps, device=device)
 

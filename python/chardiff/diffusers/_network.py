@@ -49,7 +49,7 @@ def network_job(
         raise Error("a fitted run draws no fresh noise, so eta needs a sketch")
     own = [None if choose else config.sampler(steps, eta) for steps in counts]
     stock = stock_copy(scheduler)
-    set_timesteps(stock, {"num_inference_steps": counts[0], "mu": 0})
+    set_timesteps(stock, {"num_inference_steps": counts[0]})
     whole = not stock.timesteps.is_floating_point() and not config.is_flow
     settings = getattr(unet, "config", {})
     shape = _sample_shape(unet) if shape is None else shape

@@ -139,7 +139,9 @@ class PipelineModel:
         """Prompts that are first asked for together are mostly asked for together again."""
         for first in range(0, len(indices), size):
             group = indices[first : first + size]
-            group *= 2 if len(group) == 1 else 1  # Rows are known by there being several.
+            if len(group) == 1:  # Rows are known by there being several.
+                others = (k for k in range(self._conditions.count) if k not in self._texts and k not in group)
+                group.append(next(others, group[0]))
             text = Encoded(len(group), self._single)
             self._call(
                 StandIn(self._scheduler), group, self._whole, text.recorder(self._pipeline.encode_prompt)

@@ -67,7 +67,7 @@ class CalibratedScheduler(_config.Asked, SchedulerMixin):  # type: ignore[misc]
     def _call(self) -> Call:
         """This thread's, or else the latest."""
         if self._latest is None:
-            self.set_timesteps(self._courses[0].plan.steps, mu=0)
+            self.set_timesteps(self._courses[0].plan.steps)
         call: Call = getattr(self._threads, "call", self._latest)  # type: ignore[assignment]
         return call
 
