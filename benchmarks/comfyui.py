@@ -1,4 +1,4 @@
-"""Runs the nodes in a real ComfyUI, through its own executor, with the wardrobe model as one of its Wan models.
+"""Runs the nodes in a real ComfyUI, through its executor, with the wardrobe model as one of its Wan models.
 
 It needs ComfyUI's own requirements, and fails if a check does.
 """
@@ -55,11 +55,15 @@ NAMES = {
 Link = list[Any]
 
 
+def requires(inputs: dict[str, Any]) -> Any:
+    return staticmethod(lambda: {"required": inputs})
+
+
 class Wardrobe:
     """Loads the model, as a checkpoint's node would. Its third output has a random LoRA."""
 
     RETURN_TYPES, FUNCTION = ("MODEL", "CLIP", "MODEL"), "run"
-    INPUT_TYPES = staticmethod(lambda: {"required": {}})
+    INPUT_TYPES = requires({})
 
     def run(self) -> tuple[Any, ...]:
         pipeline, weights = wardrobe.pipeline(), {}
@@ -96,7 +100,7 @@ class Wardrobe:
 
 class Latent:
     RETURN_TYPES, FUNCTION = ("LATENT", "MASK"), "run"
-    INPUT_TYPES = staticmethod(lambda: {"required": {"height": ("INT", {}), "width": ("INT", {})}})
+    INPUT_TYPES = requires({"height": ("INT", {}), "width": ("INT", {})})
 
     def run(self, height: int, width: int) -> tuple[Any, ...]:
         return {"samples": torch.zeros(1, 12, 1, height, width)}, (
@@ -106,7 +110,7 @@ class Latent:
 
 class Keep:
     RETURN_TYPES, FUNCTION, OUTPUT_NODE = (), "run", True
-    INPUT_TYPES = staticmethod(lambda: {"required": {"latent": ("LATENT",), "name": ("STRING", {})}})
+    INPUT_TYPES = requires({"latent": ("LATENT",), "name": ("STRING", {})})
 
     def run(self, latent: Any, name: str) -> tuple[()]:
         kept.setdefault(name.split("#")[0], {})[name] = latent["samples"]
@@ -165,7 +169,7 @@ asyncio.run(
         str(options.folder / "comfy_extras/nodes_custom_sampler.py"), module_parent="extras"
     )
 )
-nodes.NODE_CLASS_MAPPINGS |= {node.__name__: node for node in (Wardrobe, Latent, Keep)}
+nodes.NODE_CLASS_MAPPINGS.update({node.__name__: node for node in (Wardrobe, Latent, Keep)})
 for node in json.loads((PACK / "workflow.json").read_text()).values():
     assert (
         node["inputs"].keys()
@@ -179,7 +183,7 @@ clip, with_lora = [model[0], 1], [model[0], 2]
 negative, *new = (
     add("CLIPTextEncode", clip=clip, text=text) for text in ["", *prompts[200 : 200 + options.prompts]]
 )
-job = {
+job: dict[str, Any] = {
     "model": model,
     "clip": clip,
     "negative": negative,

@@ -134,7 +134,13 @@ def cifar(work: Path) -> Network:
 
     def on_arrays(name: str, function: Callable[..., torch.Tensor]) -> Function:
         def run(*arrays: Array) -> Array:
-            return function(*(torch.tensor(each, device=DEVICE) for each in arrays)).float().cpu().contiguous().numpy()
+            return (
+                function(*(torch.tensor(each, device=DEVICE) for each in arrays))
+                .float()
+                .cpu()
+                .contiguous()
+                .numpy()
+            )
 
         return in_chunks(cached(run, work / name), 8 if DEVICE == "cpu" else 256)
 

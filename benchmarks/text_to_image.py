@@ -16,7 +16,7 @@ import numpy as np
 import peft
 import timm
 import torch
-import train
+import train_wardrobe as train
 import wardrobe
 from networks import DEVICE, for_imagenet
 
@@ -144,9 +144,11 @@ def measure(seed: int, count: int, work: Path) -> dict[str, Figures]:
     pipeline.to(DEVICE)
     prompts = np.random.default_rng(seed).permutation(wardrobe.PROMPTS).tolist()
     seen, new = prompts[:200], prompts[200:]
-    resnet = timm.create_model(
-        "resnet18.a1_in1k", pretrained=True, features_only=True, out_indices=[0, 1, 2]
-    ).eval().to(DEVICE)
+    resnet = (
+        timm.create_model("resnet18.a1_in1k", pretrained=True, features_only=True, out_indices=[0, 1, 2])
+        .eval()
+        .to(DEVICE)
+    )
 
     def calibrate(steps: int, **options: Any) -> Any:
         pipeline.scheduler = wardrobe.scheduler()
@@ -156,7 +158,6 @@ def measure(seed: int, count: int, work: Path) -> dict[str, Figures]:
             prompt=seen,
             guidance_scale=4,
             seed=seed,
-            
             progress=False,
             **wardrobe.arguments(),
             **options,

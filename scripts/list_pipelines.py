@@ -12,14 +12,13 @@ from typing import Any
 import diffusers
 
 TESTS = "".join(path.read_text() for path in Path(__file__).parents[1].glob("python/tests/*pipeline*.py"))
+UNREAD = "Amused|VQDiffusion|UnCLIP|Wuerstchen|BlockRefinement|ScoreSdeVe|RePaint|IPNDM|Helios"
 # What in a class's source makes calibration refuse it.
 CAUSES = {
     r"deepcopy\(self\.scheduler\)|audio_scheduler|action_scheduler": "it steps a second state, such as audio",
     r"per_token_timesteps": "its tokens have timesteps of their own",
     r"scheduler: (FlowMatchLCM|LCM|SCM|CMStochasticIterative|HeliosDMD)Scheduler": "its model is distilled",
-    r"scheduler: \w*(Amused|VQDiffusion|UnCLIP|Wuerstchen|BlockRefinement|ScoreSdeVe|RePaint|IPNDM|Helios|Cosine)\w*Scheduler": (
-        "its scheduler's class is not one that is read"
-    ),
+    rf"scheduler: \w*({UNREAD})\w*Scheduler": ("its scheduler's class is not one that is read"),
 }
 
 

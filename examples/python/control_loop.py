@@ -1,4 +1,4 @@
-"""Trains a small diffusion policy, fits short runs to it, exports one, and steers a robot round an obstacle."""
+"""Trains a small diffusion policy, fits and exports short runs, and steers a robot round an obstacle."""
 
 import tempfile
 import time
@@ -89,7 +89,7 @@ def sampled(**options: Any) -> Policy:
 
 
 def success(policy: Policy) -> float:
-    """The share of 2,000 robots that reach their goal untouched. All policies get the same tasks and noise."""
+    """The share of 2,000 robots that reach their goal untouched. Each policy gets the same noise."""
     torch.manual_seed(1)
     (position, goal), clear = tasks(2000), torch.ones(2000, dtype=torch.bool)
     for _ in range(TICKS):

@@ -7,7 +7,7 @@ import operator
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -33,7 +33,7 @@ def precision(dtype: DTypeLike) -> Precision:
 
 def engine(dtype: Precision) -> type[_core.float32]:
     """The half of the extension that computes in this precision. Both have the same names."""
-    return _core.float32 if dtype == FLOAT32 else cast(type[_core.float32], _core.float64)
+    return _core.float32 if dtype == FLOAT32 else _core.float64
 
 
 def whole(value: int, name: str, least: int = 0, bits: int = 62) -> int:

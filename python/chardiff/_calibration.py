@@ -132,9 +132,9 @@ def calibrate(
 ) -> Calibration:
     """Fits a solver to the model's own long runs or, with a sketch, maps that move samples to the data.
 
-    A solver or a grid that is named is kept. If the result is no better than the plain sampler on fresh noise,
-    that is returned. `print(calibration.validation)` shows both. If this fails part-way, the model keeps its
-    long runs for the next try.
+    A solver or a grid that is named is kept. If the result is no better than the plain sampler on fresh
+    noise, that is returned. `print(calibration.validation)` shows both. If this fails part-way, the model
+    keeps its long runs for the next try.
 
     Args:
         sketch: Of the data, or from `sketch_model`.
@@ -178,9 +178,9 @@ def sketch_model(
     conditions: Any = None,
     progress: Reporter | bool | None = None,
 ) -> Sketch:
-    """A sketch of the model's own long runs, for maps where there is no data. The arguments are `calibrate`'s.
+    """A sketch of the model's own long runs, for maps where there is no data.
 
-    It draws twice `count` samples, of 32 model calls each.
+    The arguments are `calibrate`'s. It draws twice `count` samples, of 32 model calls each.
     """
     require_model(model)
     model, _ = model._given(conditions)

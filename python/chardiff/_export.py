@@ -19,8 +19,8 @@ def to_torch(model: Model, calibration: Calibration) -> torch.nn.Module:
     in float32.
 
     Args:
-        model: Made with `device=`. It may be clipped or guided. The modules that its callable refers to become
-            the result's own, and are not copied.
+        model: Made with `device=`. It may be clipped or guided. The modules that its callable refers to
+            become the result's own, and are not copied.
         calibration: Made with no sketch.
     """
     require_model(model)

@@ -24,12 +24,13 @@ def share(model: Model, options: CalibrateOptions, job: str) -> None:
     if size == 1 or "TORCHELASTIC_RUN_ID" not in os.environ:
         return
     import torch
-    import torch.distributed as dist
+
+    dist: Any = torch.distributed
 
     _jobs[job] += 1
     rank, restart = int(os.environ["RANK"]), os.environ.get("TORCHELASTIC_RESTART_COUNT")
     launcher = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
-    store: Any = dist.PrefixStore(f"chardiff {restart} {_jobs[job]} {job}", launcher)
+    store = dist.PrefixStore(f"chardiff {restart} {_jobs[job]} {job}", launcher)
     everyone = store.add("arrived", 1) == size
     if not everyone:
         with contextlib.suppress(dist.DistStoreError):
@@ -37,7 +38,7 @@ def share(model: Model, options: CalibrateOptions, job: str) -> None:
     if store.compare_set("verdict", "", "together" if everyone else "alone") != b"together":
         return
     # A group of our own leaves the program's, which may be NCCL's or not yet made, as it is.
-    group: Any = dist.ProcessGroupGloo(store, rank, size, timedelta(days=1))
+    group = dist.ProcessGroupGloo(store, rank, size, timedelta(days=1))
 
     def total(values: Floats) -> Floats:
         group.allreduce([torch.from_numpy(values)]).wait()

@@ -17,7 +17,7 @@ from ._state import StateView
 if TYPE_CHECKING:
     from ._core import float32
 
-    _Stepper: TypeAlias = float32.Stepper
+    _Stepper: TypeAlias = float32.Stepper | float32.GuidedStepper
 
 
 class Stepper:

@@ -183,7 +183,9 @@ class _Run:
 
     def plain(self, given: list[float]) -> torch.Tensor:
         schedule = Schedule.flow() if self._flow else Schedule.ve(min(filter(None, given)) / 2, max(given))
-        grid = Grid.from_ratios(schedule, [sigma / (max(1 - sigma, 1e-9) if self._flow else 1) for sigma in given])
+        grid = Grid.from_ratios(
+            schedule, [sigma / (max(1 - sigma, 1e-9) if self._flow else 1) for sigma in given]
+        )
         make = plain_steps(_core.default_solver(), grid)
         assert make is not None
         return self._walk(make(self._x.device), grid, self._x.float())

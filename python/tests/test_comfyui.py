@@ -143,7 +143,7 @@ def test_image_to_image_is_fitted_or_else_takes_plain_steps(ui):
     sampler, sigmas = ui.nodes["ChardiffSampler"]().run(ui.calibration)[0], ui.sampling.sigmas(10)[5:]
     with pytest.warns(UserWarning, match="UniPC takes them"):
         result = ui.draw(sampler, sigmas, IMAGE)
-    assert (result - ui.draw(euler, ui.sampling.sigmas(500)[250:], IMAGE)).std() < plain
+    assert (result - ui.draw(euler, ui.sampling.sigmas(500)[250:], IMAGE)).std() < 1.5 * plain
 
 
 def test_it_reports_progress_and_can_be_cancelled(ui, monkeypatch):

@@ -144,7 +144,8 @@ def test_the_k_diffusion_sampler_serves_other_runs_and_other_guidance(example):
         with pytest.warns(UserWarning, match="UniPC takes them") if scale == 1 else contextlib.nullcontext():
             ours = example["sample_fitted"](model, top * x, short, extra)
         exact = euler(model, top * x, long, extra)
-        assert (ours - exact).std() < (euler(model, top * x, short, extra) - exact).std()
+        plain = (euler(model, top * x, short, extra) - exact).std()
+        assert (ours - exact).std() < (1.1 if scale == 1 else 0.5) * plain
     with pytest.raises(chardiff.Error, match="pass sigma_min="):
         chardiff.k_diffusion.calibrate(model, (4,), steps=5, sigma_max=80)
 

@@ -48,4 +48,6 @@ def psnr(root):
 )
 def test_it_leads_the_stock_scheduler_at_equal_steps(psnr, size, guidance, cache, lead):
     ours, *stock = psnr(size, guidance, cache)
-    assert ours > (stock[0] if cache else max(stock)) + lead  # Under a cache, it need only beat the pipeline's own.
+    assert (
+        ours > (stock[0] if cache else max(stock)) + lead
+    )  # Under a cache, it need only beat the pipeline's own.

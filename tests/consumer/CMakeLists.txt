@@ -22,3 +22,6 @@ endif()
 
 add_executable(consumer main.cpp)
 target_link_libraries(consumer PRIVATE chardiff::chardiff chardiff::fft chardiff::io)
+
+add_executable(own_loop EXCLUDE_FROM_ALL ${checkout}/examples/own_loop.cpp)
+target_link_libraries(own_loop PRIVATE chardiff::precompiled)

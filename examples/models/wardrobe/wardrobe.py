@@ -1,4 +1,4 @@
-"""A small text-to-image model in diffusers' own WanPipeline: tinted Fashion-MNIST garments, at several sizes."""
+"""A small text-to-image model in diffusers' own WanPipeline: tinted Fashion-MNIST garments."""
 
 import itertools
 from pathlib import Path

@@ -121,8 +121,9 @@ class ToData {
     // A run that has collapsed onto its modes has no sample off them, but many in the wrong place.
     const double misplaced = std::pow(plain.score.sliced_w2 / survey_.spread, 2) -
                              std::pow(ours.score.sliced_w2 / survey_.spread, 2);
-    const bool more_off =
-        critic_.more_off(ours.harm, plain.harm + std::clamp(misplaced, 0.0, tuning::tradable), count);
+    const double traded = std::clamp(misplaced, 0.0, tuning::tradable);
+    const bool more_off = critic_.more_off(ours.harm, plain.harm + traded, count) ||
+                          critic_.more_off(ours.score.off_share, plain.score.off_share + traded, count);
     Calibration<Scalar> kept = keep_better(ours, plain, outline_,
                                            further         ? "its sliced W2 is not clearly lower"
                                            : chf_gain < -1 ? "its ChF distance is higher"

@@ -34,7 +34,7 @@ class Steps(Constants):
 
 
 def steps_of(calibration: Calibration) -> Callable[[torch.device], Steps] | None:
-    """What puts its steps on a device. Nothing if they need the host, as maps, clusters and fresh noise do."""
+    """What puts its steps on a device. Nothing if they need the host, as maps and fresh noise do."""
     native, grid = calibration._native, calibration.grid
     if native.has_maps or native.has_clusters:
         return None

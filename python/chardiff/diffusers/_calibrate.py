@@ -45,7 +45,8 @@ def calibrate(
 
         pipeline.scheduler = calibrate(pipeline, steps=5, prompt=prompts, guidance_scale=4.5)
 
-    It then serves other prompts, sizes, guidance and LoRAs. Those runs draw no fresh noise, even where the stock scheduler does.
+    It then serves other prompts, sizes, guidance and LoRAs. Those runs draw no fresh noise, even where the
+    stock scheduler does.
 
     Args:
         unet: A pipeline. Or a network, which then needs its `scheduler`.
@@ -57,7 +58,7 @@ def calibrate(
             that never calls `scale_model_input`.
         cache: A folder that keeps the long runs, for a later process or another number of steps.
         progress: By default a bar is shown, and the gain printed. False shows nothing, and a callable is told
-            each stage and the share of it that is done.
+            each stage and the share of the whole that is done.
         arguments: Those of the pipeline's call. Lists of prompts, labels or images, and tensors with a row
             for each, are the conditions. `strength` may be a list.
 
@@ -89,9 +90,8 @@ def calibrate(
     for (plan, _), calibration in zip(jobs, calibrations, strict=True):
         plan.note_in(calibration)
         if shown:
-            print(
-                f"{plan.steps} steps{f', from step {len(plan.before)}' * bool(plan.before)}: {_gain(calibration)}."
-            )
+            begin = f", from step {len(plan.before)}" if plan.before else ""
+            print(f"{plan.steps} steps{begin}: {_gain(calibration)}.")
     return CalibratedScheduler(calibrations, scheduler)
 
 

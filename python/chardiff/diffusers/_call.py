@@ -16,7 +16,7 @@ from ._run import Course, Run
 
 
 class Call:
-    """A scheduler is told nothing of a call's strength. But a pipeline then cuts the timesteps, which shows."""
+    """A scheduler is told nothing of a call's strength. But a pipeline then cuts the timesteps."""
 
     def __init__(self, courses: Sequence[Course], scheduler: Any, asked: dict[str, Any], device: Any) -> None:
         self.steps, given = _plan.steps_asked(asked), _plan.levels_given(asked)
@@ -118,10 +118,10 @@ class _Timesteps(torch.Tensor):
 
 
 def _start_in_network(run: Run, times: torch.Tensor) -> None:
-    """For a pipeline that never calls `scale_model_input`. Its network is the one given our first timestep."""
+    """For a pipeline that never calls `scale_model_input`. Its network gets our first timestep."""
     held = weakref.ref(run)
 
-    def hook(module: torch.nn.Module, given: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    def hook(module: torch.nn.Module, given: tuple[Any, ...]) -> Any:
         live = held()
         if live is None or len(given) != 2 or getattr(given[1], "_base", None) is not times:
             return None

@@ -25,7 +25,7 @@ def _has_rows(name: str, value: Any) -> bool:
 
 
 def _image_lists(pipeline: Any, given: dict[str, Any]) -> list[str]:
-    """Those with an image for each prompt, which are all but a list with one for each of several ControlNets."""
+    """Those with an image for each prompt, unlike a list with one for each of several ControlNets."""
     several = hasattr(getattr(pipeline, "controlnet", None), "nets")
     shared = ("control_image" if "control_image" in given else "image") if several else ""
     names = ("image", "mask_image", "control_image", "last_image")
@@ -40,7 +40,7 @@ class Conditions:
         network_config = getattr(_parts.main_network(pipeline), "config", None)
         if unknown := sorted(set(arguments) - accepted):
             raise Error(f"the pipeline takes no argument named {unknown[0]}")
-        given = {
+        given: dict[str, Any] = {
             name: [value] if isinstance(value, str) and TEXTS.fullmatch(name) else value
             for name, value in arguments.items()
             if not OWN.fullmatch(name)

@@ -138,10 +138,13 @@ class PipelineModel:
     def _encode(self, indices: list[int], size: int) -> None:
         """Prompts that are first asked for together are mostly asked for together again."""
         for first in range(0, len(indices), size):
-            group = indices[first : first + size]
-            if len(group) == 1:  # Rows are known by there being several.
-                others = (k for k in range(self._conditions.count) if k not in self._texts and k not in group)
-                group.append(next(others, group[0]))
+            group = [k for k in indices[first : first + size] if k not in self._texts]
+            if not group:
+                return
+            # Rows are known by there being several, so no prompt is left to be encoded alone.
+            others = [k for k in range(self._conditions.count) if k not in self._texts and k not in group]
+            if len(group) == 1 or len(others) == 1:
+                group += others[: 2 if len(others) == 2 else 1] or group * (len(group) == 1)
             text = Encoded(len(group), self._single)
             self._call(
                 StandIn(self._scheduler), group, self._whole, text.recorder(self._pipeline.encode_prompt)

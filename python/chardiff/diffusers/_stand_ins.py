@@ -30,9 +30,7 @@ class StandIn(_config.Asked):
         return getattr(self._stock, name)
 
     def __deepcopy__(self, memo: object) -> NoReturn:
-        raise Error(
-            "this pipeline cannot be calibrated: it copies its scheduler to step a second state, such as audio"
-        )
+        raise Error("this pipeline cannot be calibrated: it steps a second state, such as audio")
 
     def _begin(self, asked: dict[str, Any], device: Any) -> None:
         raise Stop
@@ -96,8 +94,8 @@ class Survey(StandIn):
 class Probe(StandIn):
     """Has the pipeline answer at one state and timestep.
 
-    Not every pipeline takes `latents`, and those that do read them in several ways. But each goes on from what
-    `step` returns. So the first step is idle and returns x, and the second is handed the answer.
+    Not every pipeline takes `latents`, and those that do read them in several ways. But each goes on from
+    what `step` returns. So the first step is idle and returns x, and the second is handed the answer.
     """
 
     def __init__(self, scheduler: Any, survey: Survey, x: torch.Tensor, time: float) -> None:

@@ -1,4 +1,4 @@
-"""Trains the model in transformer/: `python3 train.py MINUTES`."""
+"""Trains the model in transformer/: `python3 train_wardrobe.py MINUTES`."""
 
 import copy
 import gzip
