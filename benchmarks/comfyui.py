@@ -159,6 +159,7 @@ def latents(name: str) -> torch.Tensor:
     return torch.cat([value for _, value in sorted(kept[name].items())])
 
 
+comfy.utils.PROGRESS_BAR_ENABLED = False
 kept: dict[str, dict[str, torch.Tensor]] = {}
 graph: dict[str, Any] = {}
 models = tempfile.TemporaryDirectory()

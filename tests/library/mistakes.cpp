@@ -142,6 +142,14 @@ TEST_CASE("One solver serves other sizes and other guidance") {
   CHECK_REFUSED(sample(guided({3, 6, 6}, 4), calibration, {.count = 1}), "another shape");
 }
 
+TEST_CASE("A table gives no weight to the rounding of its mean, which another size or machine would change") {
+  const auto calibration = calibrate(testing::two({.shape = {2, 8, 8}}, 0.3), 2, {.count = 8, .any_size = true});
+  REQUIRE(calibration.sampler.solver.table() != nullptr);
+  for (const detail::FittedRow& row : calibration.sampler.solver.table()->rows) {
+    for (const double weight : row.weights) CHECK(std::abs(weight) < 1000);
+  }
+}
+
 TEST_CASE("A reporter can stop a calibration before any model call, and between any two maps") {
   const Shape shape{1, 10, 10};
   const Model<float> inner = testing::two_tones<float>({.shape = shape, .predicts = Prediction::clean});

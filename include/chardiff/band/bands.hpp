@@ -31,6 +31,8 @@ class Bands {
     for (Index j = 0; j < dimension(); ++j) mean_[j] = layout.centres[j / layout.volume.pixels()];
     TransformRoom<Scalar> room(dimension());
     Scalar* values = transform_.project(mean_.data(), room);
+    // A constant has one coefficient. A fit would give huge weights to the others' rounding.
+    for (Index j = 0; j < dimension(); ++j) values[j] *= j % layout.volume.pixels() == 0 ? 1 : 0;
     for (std::size_t k = 0; k < layout.coarse.size(); ++k) values[layout.coarse[k]] = layout.coarse_mean[k];
     sort(values, mean_.data());
   }

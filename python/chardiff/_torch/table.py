@@ -67,9 +67,9 @@ class Table(Constants):
         self._terms, self._volume, self._watched = terms, arrays["volume"][0].tolist(), len(kinds) > 1
         turns = ("channel_axes", *(f"cosines_{k}" for k in range(3)))
         self._turns = [(axis - 4, name) for axis, name in enumerate(turns) if len(arrays[name]) > 1]
-        mean = self._project(self.centres.expand(1, *self._volume)).index_copy(
-            1, self.coarse, self.coarse_mean
-        )
+        mean = self._project(self.centres.expand(1, *self._volume)).reshape(self._volume[0], -1)
+        mean[:, 1:] = 0  # A constant has one coefficient.
+        mean = mean.reshape(1, -1).index_copy(1, self.coarse, self.coarse_mean)
         self.register_buffer("mean", mean, persistent=False)
 
     def start(self, noise: torch.Tensor) -> torch.Tensor:
