@@ -17,7 +17,7 @@ endif()
 chardiff_program(chardiff-tests SOURCES ${sources} LINK chardiff-instances chardiff::data chardiff::fft ${catch}
                  OPTIONAL chardiff::onnx)
 target_include_directories(chardiff-tests PRIVATE .)
-chardiff_program(make-formats SOURCES data/formats/make.cpp LINK chardiff::io)
+chardiff_program(make-formats SOURCES data/formats/make.cpp LINK chardiff-instances chardiff::io)
 target_include_directories(make-formats PRIVATE .)
 set_target_properties(make-formats PROPERTIES EXCLUDE_FROM_ALL ON)
 

@@ -25,7 +25,8 @@ bool sweep(std::size_t settings) {
           "{}, {}: {}. Sliced W2 {:.3g} against {:.3g}, off {:.3f} against {:.3f}, error {:.3g} against "
           "{:.3g}\n{}",
           worse ? "Worse" : "Less precise", seed, setting.name, outcome.ours.w2, outcome.plain.w2,
-          outcome.ours.off, outcome.plain.off, outcome.ours.errors.mean(), outcome.plain.errors.mean(), text(outcome.report));
+          outcome.ours.off, outcome.plain.off, outcome.ours.errors.mean(), outcome.plain.errors.mean(),
+          text(outcome.report));
       std::fflush(stdout);
     }
     groups[setting.sketched > 0             ? "The data"

@@ -30,7 +30,7 @@ detail::LongRuns<double> long_runs(const Model<double>& model, const Batch<doubl
 struct Bench {
   Model<double> model;
   detail::LongRuns<double> runs = long_runs(model, Noise{1}.batch<double>(24, model.dimension()));
-  detail::Study<double> study{model, runs, 24, 6, walks(20, model.dimension(), 2), 0};
+  detail::Study<double> study{model, runs, 24, walks(20, model.dimension(), 2), 0};
   Grid grid = Grid::from_ratios(model.schedule(), {9, 3, 1.2, 0.6, 0.25, 0});
 };
 

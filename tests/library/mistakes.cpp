@@ -143,7 +143,8 @@ TEST_CASE("One solver serves other sizes and other guidance") {
 }
 
 TEST_CASE("A table gives no weight to the rounding of its mean, which another size or machine would change") {
-  const auto calibration = calibrate(testing::two({.shape = {2, 8, 8}}, 0.3), 2, {.count = 8, .any_size = true});
+  const auto calibration =
+      calibrate(testing::two({.shape = {2, 8, 8}}, 0.3), 2, {.count = 8, .any_size = true});
   REQUIRE(calibration.sampler.solver.table() != nullptr);
   for (const detail::FittedRow& row : calibration.sampler.solver.table()->rows) {
     for (const double weight : row.weights) CHECK(std::abs(weight) < 1000);

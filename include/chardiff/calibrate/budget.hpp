@@ -29,7 +29,6 @@ struct Budget {
   int long_steps = tuning::long_steps;
   Index runs = 0;     ///< Long runs.
   Index fitted = 0;   ///< The first of those, which a solver is fitted to.
-  Index few = 0;      ///< The first of those in turn, on which levels are tried.
   Index batch = 0;    ///< With a sketch: the samples that maps are fitted to.
   Index checked = 0;  ///< The runs of the check.
   Index cost = 0;     ///< In answers of the model for one sample.
@@ -49,15 +48,16 @@ struct Budget {
       checked = std::max(std::min(batch, std::clamp<Index>(holding(21), 1024, 32768)),
                          std::min<Index>(8192, holding(17)));
     }
-    few = std::clamp<Index>(std::max<Index>(fitted / 10, holding(12)), 4, std::min<Index>(fitted, 64));
+    least_few_ = holding(12);
     if (!options.validate) checked = 0;
 
     for (const RunOutline& outline : outlines) {
       if (!sketched && !nothing_to_fit(model, outline).empty()) continue;
       const int steps = outline.steps;
       if (steps <= max_fitted_steps) long_steps = std::max(long_steps, tuning::long_steps * steps / 10);
-      const Index search = outline.grid && !outline.part_way ? 0 : LevelSearch::trials(steps) * few;
-      const Index fit = outline.solver ? 0 : few + fitted * (options.refine ? 1 + 2 * refining_passes : 1);
+      const Index search = outline.grid && !outline.part_way ? 0 : LevelSearch::trials(steps) * few(steps);
+      const Index fit =
+          outline.solver ? 0 : few(steps) + fitted * (options.refine ? 1 + 2 * refining_passes : 1);
       // The plain sampler usually runs at three more lengths before it does as well.
       cost += steps * (search + fit + batch + checked * (sketched ? 2 : 8)) + (sketched ? 3 * checked : 0);
     }
@@ -66,6 +66,15 @@ struct Budget {
             " runs of ", long_steps, " steps of ", dimension, ", so give a smaller count, or none");
     if (cost > 0) cost += long_steps * (runs + (sketched ? 0 : 2 * checked));
   }
+
+  /// The first of the fitted runs, on which levels are tried. Shorter runs can afford more, and need them.
+  [[nodiscard]] Index few(int steps) const {
+    return std::clamp<Index>(std::max(fitted / std::min(steps, 10), least_few_), 4,
+                             std::min<Index>(fitted, 64));
+  }
+
+ private:
+  Index least_few_ = 0;
 };
 
 }  // namespace chardiff::detail

@@ -60,8 +60,9 @@ class ToData {
           karras_grid(model, spread, outline_.steps, first->ratio() / spread, tuning::early_end)};
     } else if (first || (outline_.steps <= max_fitted_steps && !(outline_.solver && outline_.grid))) {
       const bool fits = !first && !outline_.solver;
-      Study<Scalar> study(model_, runs_, survey_.budget.fitted, survey_.budget.few,
+      Study<Scalar> study(model_, runs_, survey_.budget.fitted,
                           fits ? survey_.rough_samples() : Batch<Scalar>(), survey_.seed());
+      study.few = study.runs.head(survey_.budget.few(outline_.steps));
       study.part_way = first.has_value();
       calibration.sampler = fits ? fit_solver(survey_, study, outline_)
                                  : placed_solver(study, outline_, first ? &*first : nullptr);

@@ -60,8 +60,9 @@ class PairCheck {
     const auto [plain, theirs] = run(plain_sampler(study_.model.options(), outline_));
     // A few runs on another picture decide the mean, so that counts only beyond its standard error.
     const Eigen::ArrayXd losses = mine - theirs;
-    const bool nearer = (mine / theirs).log().mean() < 0 && losses.sum() <= std::sqrt(losses.square().sum()) &&
-                        (ours.score.error < plain.score.error || ours.score.sliced_w2 < plain.score.sliced_w2);
+    const bool nearer =
+        (mine / theirs).log().mean() < 0 && losses.sum() <= std::sqrt(losses.square().sum()) &&
+        (ours.score.error < plain.score.error || ours.score.sliced_w2 < plain.score.sliced_w2);
     Calibration<Scalar> calibration =
         keep_better(ours, plain, outline_, nearer ? "" : "it ends no nearer the long runs");
     Validation& report = calibration.validation;
@@ -116,10 +117,11 @@ void fit_to_long_runs(Survey<Scalar>& survey, const std::vector<RunOutline>& out
                       std::vector<Calibration<Scalar>>& all) {
   const Budget& budget = survey.budget;
   const LongRuns<Scalar> runs = survey.long_runs(budget.runs, budget.long_steps, Stage::long_runs);
-  Study<Scalar> study(survey.model, runs, budget.fitted, budget.few, survey.rough_samples(), survey.seed());
+  Study<Scalar> study(survey.model, runs, budget.fitted, survey.rough_samples(), survey.seed());
   for (auto [outline, calibration] : std::views::zip(outlines, all)) {
     if (!calibration.validation.unfitted.empty()) continue;
     study.part_way = outline.part_way;
+    study.few = study.runs.head(budget.few(outline.steps));
     calibration.sampler = outline.solver ? placed_solver(study, outline) : fit_solver(survey, study, outline);
   }
   if (budget.checked == 0) return;

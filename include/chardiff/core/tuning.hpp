@@ -23,7 +23,7 @@ inline constexpr Index many_conditions = 64;
 
 // The fitted solver.
 
-/// Octaves are joined until a band has this many values over all runs, against overfitting.
+/// Bands are joined until each has this many values over all runs, against overfitting.
 inline constexpr double band_values = 200;
 /// The first guess at n levels runs from this times n spreads, down to the square of this over n. Its last
 /// steps are longer than the others, by about this share.
@@ -35,7 +35,7 @@ inline constexpr std::array level_strides{0.4, 0.25};
 /// The patch ChF counts this much beside the square error. More trades nearness for texture.
 inline constexpr double texture_weight = 0.5;
 /// A step of refinement moves a weight by this share of the error that it could explain.
-inline constexpr double rate = 0.01;
+inline constexpr double rate = 0.015;
 /// A sign is usual within this many standard deviations of the fit's own runs, and this much further. The
 /// last two can send a run to the plain sampler. They have more slack, so that other guidance and a LoRA
 /// stay.

@@ -131,18 +131,18 @@ class Variances {
     axes_.assign(along.begin(), along.end());
   }
 
-  /// On Gaussian data the exact weights of a direction depend on its variance alone, so a band is an octave
-  /// of variance, whatever the frequency or the channel.
+  /// On Gaussian data the exact weights of a direction depend on its variance alone, so a band is a third of
+  /// an octave of variance, whatever the frequency or the channel.
   void assign_bands(BandLayout& layout) const {
     const std::vector<double>& leading = axes_.empty() ? cells_ : axes_;
     const double top = std::log2(1e-300 + *std::ranges::max_element(leading));
     // Forty octaves down is the rounding of a float.
-    const auto octave = [&](double variance) {
-      return std::clamp(static_cast<int>(top - std::log2(std::max(variance, 1e-300))), 0, 40);
+    const auto third = [&](double variance) {
+      return std::clamp(static_cast<int>(3 * (top - std::log2(std::max(variance, 1e-300)))), 0, 120);
     };
     std::map<int, double> members;
-    for (const double variance : axes_) ++members[octave(variance)];
-    for (std::size_t c = 0; c < cells_.size(); ++c) members[octave(cells_[c])] += sizes_[c];
+    for (const double variance : axes_) ++members[third(variance)];
+    for (std::size_t c = 0; c < cells_.size(); ++c) members[third(cells_[c])] += sizes_[c];
     const double least = tuning::band_values / static_cast<double>(coefficients_.rows());
     std::map<int, Index> band_of;
     double held = 0;
@@ -154,8 +154,8 @@ class Variances {
       held += size;
       left -= size;
     }
-    for (const double variance : axes_) layout.coarse_bands.push_back(band_of[octave(variance)]);
-    for (const double variance : cells_) layout.cell_bands.push_back(band_of[octave(variance)]);
+    for (const double variance : axes_) layout.coarse_bands.push_back(band_of[third(variance)]);
+    for (const double variance : cells_) layout.cell_bands.push_back(band_of[third(variance)]);
   }
 
  private:

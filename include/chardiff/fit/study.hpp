@@ -17,7 +17,7 @@ class Study {
   const Model<Scalar>& model;
   const LongRuns<Scalar>& long_runs;
   const Runs runs;  ///< Those that are fitted to.
-  const Runs few;   ///< The first of them, for trials.
+  Runs few = runs;  ///< The first of them, for trials.
   const std::shared_ptr<const SharedBands> shared_bands;
   const Bands<Scalar>& bands;
   const PatchChf<Scalar> patches;
@@ -26,12 +26,11 @@ class Study {
   bool part_way = false;
 
   /// `rough` is as in `choose_bands`.
-  Study(const Model<Scalar>& studied, const LongRuns<Scalar>& all, Index fitted, Index tried,
-        ConstView<Scalar> rough, std::uint64_t seed)
+  Study(const Model<Scalar>& studied, const LongRuns<Scalar>& all, Index fitted, ConstView<Scalar> rough,
+        std::uint64_t seed)
       : model(studied),
         long_runs(all),
         runs(all.all().head(fitted)),
-        few(runs.head(tried)),
         shared_bands(std::make_shared<SharedBands>(choose_bands<Scalar>(
             Volume::of(model.options().shape), all.samples(runs), rough, all.part(1, runs)))),
         bands(shared_bands->in<Scalar>()),

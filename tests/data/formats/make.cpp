@@ -7,6 +7,7 @@
 #include "chardiff/calibrate/calibrate.hpp"
 #include "chardiff/io/calibration.hpp"
 #include "chardiff/io/sketch.hpp"
+#include "chardiff/precompiled.hpp"
 #include "support/formats.hpp"
 
 namespace {
