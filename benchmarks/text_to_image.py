@@ -201,7 +201,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument(
-        "--count", type=int, default=64, help="new prompts for each seed; half in other settings"
+        "--count", type=int, default=32, help="new prompts for each seed; half in other settings"
     )
     parser.add_argument(
         "--work", type=Path, default=Path("build/text-to-image"), help="each seed's figures are kept here"

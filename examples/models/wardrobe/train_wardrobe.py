@@ -54,9 +54,7 @@ def loss(net: Any, embedded: torch.Tensor, images: torch.Tensor, prompts: torch.
     sigma = torch.where(torch.rand(len(x)) < 0.25, torch.rand(len(x)), sigma)
     noise, s = torch.randn_like(x), sigma.view(-1, 1, 1, 1, 1)
     given = embedded[torch.where(torch.rand(len(x)) < 0.15, -1, prompts)]
-    # The fused attention is slow backwards on a CPU.
-    with torch.autocast("cpu", torch.bfloat16), sdpa_kernel(SDPBackend.MATH):
-        velocity = net((1 - s) * x + s * noise, 1000 * sigma, given).sample
+    velocity = net((1 - s) * x + s * noise, 1000 * sigma, given).sample
     return functional.mse_loss(velocity.float(), noise - x)
 
 
@@ -83,7 +81,10 @@ def main(minutes: float) -> None:
     began, step, mean = time.time(), 0, 1.0
     while (done := (time.time() - began) / 60 / minutes) < 1:
         step += 1
-        value = loss(net, embedded, *draw(32, *random.choices(SIZES, (5, 2, 2, 2, 1))[0]))
+        batch = draw(32, *random.choices(SIZES, (5, 2, 2, 2, 1))[0])
+        # The fused attention is slow backwards on a CPU.
+        with torch.autocast("cpu", torch.bfloat16), sdpa_kernel(SDPBackend.MATH):
+            value = loss(net, embedded, *batch)
         value.backward()
         torch.nn.utils.clip_grad_norm_(net.parameters(), 1)
         for optimiser in optimisers:
