@@ -186,12 +186,9 @@ def measure(seed: int, count: int, work: Path) -> dict[str, Figures]:
         "A LoRA": {},
         "Guidance 1": {"guidance": 1},
         "Guidance 16": {"guidance": 16},
-        "A coarse cache": {},
     }
     for name, setting in settings.items():
         task = Task(tuned if name == "A LoRA" else pipeline, new[: count // 2], seed, **setting)
-        if name == "A coarse cache":
-            pipeline.transformer.enable_cache(diffusers.FirstBlockCacheConfig(threshold=0.3))
         rows[name] = {"ours, 10": task.psnr(task.images(fits["Ours, 10"], 10))}
         rows[name] |= {f"stock, {steps}": task.psnr(task.stock(steps)) for steps in (10, 15)}
     return rows

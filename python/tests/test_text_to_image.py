@@ -42,12 +42,13 @@ def psnr(root):
     return measure
 
 
-@pytest.mark.parametrize(
-    ("size", "guidance", "cache", "lead"),
-    [((24, 24), 4, False, 2), ((24, 32), 6, False, 2), ((24, 24), 4, True, 0)],
-)
-def test_it_leads_the_stock_scheduler_at_equal_steps(psnr, size, guidance, cache, lead):
-    ours, *stock = psnr(size, guidance, cache)
-    assert (
-        ours > (stock[0] if cache else max(stock)) + lead
-    )  # Under a cache, it need only beat the pipeline's own.
+@pytest.mark.parametrize(("size", "guidance"), [((24, 24), 4), ((24, 32), 6)])
+def test_it_leads_the_stock_scheduler_at_equal_steps(psnr, size, guidance):
+    ours, *stock = psnr(size, guidance, cache=False)
+    assert ours > max(stock) + 2
+
+
+def test_under_a_cache_the_stock_scheduler_runs(psnr):
+    with pytest.warns(UserWarning, match="the stock scheduler makes it"):
+        ours, own, _ = psnr((24, 24), 4, cache=True)
+    assert ours == pytest.approx(own)

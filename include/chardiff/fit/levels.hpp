@@ -53,7 +53,9 @@ class LevelSearch {
     const double top = first_ != nullptr ? first_->ratio() : path_.levels[0].ratio();
     const double high =
         std::log(first_ != nullptr ? top : std::min(top, tuning::first_level * steps_ * spread_));
-    const double low = std::min(high - 1.4, std::log(spread_ * std::pow(tuning::last_level / steps_, 2)));
+    // A run that starts low still needs room to go down.
+    const double low = std::min(high - 0.7 * std::clamp(steps_, 2, 5),
+                                std::log(spread_ * std::pow(tuning::last_level / steps_, 2)));
     std::vector<double> ratios(steps_ + 1);
     for (int i = 0; i < steps_; ++i) {
       const double share = i / std::max(1.0, steps_ - 1.0);

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from .. import _calibration, _core
 from .._arrays import FilePath, whole
@@ -15,7 +15,7 @@ from .._progress import Reporter
 from .._sketch import Sketch
 from ._config import read_config, stock_copy
 from ._network import network_job
-from ._parts import is_pipeline
+from ._parts import is_pipeline, main_network
 from ._pipeline import PipelineModel
 from ._plan import Plan
 from ._scheduler import CalibratedScheduler
@@ -92,7 +92,9 @@ def calibrate(
         if shown:
             begin = f", from step {len(plan.before)}" if plan.before else ""
             print(f"{plan.steps} steps{begin}: {_gain(calibration)}.")
-    return CalibratedScheduler(calibrations, scheduler)
+    made = CalibratedScheduler(calibrations, scheduler)
+    made._network = ref(main_network(unet) or unet if is_pipeline(unet) else unet)
+    return made
 
 
 def _gain(calibration: Calibration) -> str:

@@ -6,7 +6,7 @@ import functools
 import itertools
 import json
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -59,9 +59,12 @@ class CalibratedScheduler(_config.Asked, SchedulerMixin):  # type: ignore[misc]
         self.config.calibrations, self.config.scheduler = self.calibrations, self.scheduler
         self._threads = threading.local()
         self._latest: Call | None = None
+        self._network: Callable[[], object] = lambda: None  # The one that was calibrated, while it lives.
 
     def _begin(self, asked: dict[str, Any], device: Any) -> None:
-        self._latest = self._threads.call = Call(self._courses, self.scheduler, asked, device)
+        # A cache repeats old answers, which no fit has seen.
+        courses = [] if getattr(self._network(), "is_cache_enabled", False) else self._courses
+        self._latest = self._threads.call = Call(courses, self.scheduler, asked, device)
 
     @property
     def _call(self) -> Call:
