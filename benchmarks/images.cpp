@@ -134,7 +134,7 @@ class Bench {
         distances[judge] = frechet_distance(generated, real_[judge]);
         line.add(judge == 0 ? "judge" : "texture", std::array{distances[judge], precision, recall});
       }
-      std::cout << line.finish() << std::endl;
+      std::cout << line.finish() << '\n' << std::flush;
     }
     return distances;
   }

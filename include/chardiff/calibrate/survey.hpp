@@ -109,7 +109,7 @@ class Survey {
 
   /// What the first rank's memory holds.
   [[nodiscard]] Array find(const std::string& name, int step, Index rows) const {
-    const Array found = leads() ? model.memory().find(name, step) : nullptr;
+    Array found = leads() ? model.memory().find(name, step) : nullptr;
     if (options.team.agreed(found && found->rows() == rows && found->cols() == model.dimension()) == 0)
       return nullptr;
     if (options.team.size == 1) return found;

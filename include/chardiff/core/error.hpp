@@ -23,7 +23,8 @@ struct Part {
 
   template <class Value>
   Part(const Value& part)
-      : value(&part), write([](std::ostream& to, const void* it) { to << *static_cast<const Value*>(it); }) {}
+      : value(static_cast<const void*>(&part)),
+        write([](std::ostream& to, const void* it) { to << *static_cast<const Value*>(it); }) {}
   Part(const char* part)
       : value(part), write([](std::ostream& to, const void* it) { to << static_cast<const char*>(it); }) {}
   Part(Manipulator& part)
