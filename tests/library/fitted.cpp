@@ -32,6 +32,8 @@ struct Bench {
   detail::LongRuns<double> runs = long_runs(model, Noise{1}.batch<double>(24, model.dimension()));
   detail::Study<double> study{model, runs, 24, walks(20, model.dimension(), 2), 0};
   Grid grid = Grid::from_ratios(model.schedule(), {9, 3, 1.2, 0.6, 0.25, 0});
+
+  explicit Bench(Model<double> studied) : model(std::move(studied)) { study.few = study.runs.head(6); }
 };
 
 TEST_CASE("Bands are an orthonormal basis, for any kind of sample") {
