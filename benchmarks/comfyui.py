@@ -108,6 +108,16 @@ class Latent:
         ).float().expand(1, height, -1)
 
 
+class Own:
+    """uni_pc changes its sigmas in place, and ComfyUI would share those with the other samplers."""
+
+    RETURN_TYPES, FUNCTION = ("SIGMAS",), "run"
+    INPUT_TYPES = requires({"sigmas": ("SIGMAS",), "name": ("STRING", {})})
+
+    def run(self, sigmas: torch.Tensor, name: str) -> tuple[torch.Tensor]:
+        return (sigmas.clone(),)
+
+
 class Keep:
     RETURN_TYPES, FUNCTION, OUTPUT_NODE = (), "run", True
     INPUT_TYPES = requires({"latent": ("LATENT",), "name": ("STRING", {})})
@@ -132,7 +142,7 @@ def execute() -> None:
 
 def stock(name: str, steps: int, denoise: float = 1, scheduler: str = "simple") -> tuple[Link, Link]:
     sigmas = add("BasicScheduler", model=model, scheduler=scheduler, steps=steps, denoise=denoise)
-    return add("KSamplerSelect", sampler_name=name), sigmas
+    return add("KSamplerSelect", sampler_name=name), add("Own", sigmas=sigmas, name=name)
 
 
 def ours(calibration: Link) -> tuple[Link, Link]:
@@ -170,7 +180,7 @@ asyncio.run(
         str(options.folder / "comfy_extras/nodes_custom_sampler.py"), module_parent="extras"
     )
 )
-nodes.NODE_CLASS_MAPPINGS.update({node.__name__: node for node in (Wardrobe, Latent, Keep)})
+nodes.NODE_CLASS_MAPPINGS.update({node.__name__: node for node in (Wardrobe, Latent, Own, Keep)})
 for node in json.loads((PACK / "workflow.json").read_text()).values():
     assert (
         node["inputs"].keys()
