@@ -54,9 +54,9 @@ inline chardiff::Model<float> two(chardiff::ModelOptions options, double m = 0, 
 /// The root mean square distance of a sampler or a calibration from a very long run, over the data's
 /// deviation.
 template <class Run>
-double run_error(const chardiff::Model<float>& model, const Run& run) {
+double run_error(const chardiff::Model<float>& model, const Run& run, chardiff::Index count = 128) {
   using namespace chardiff;
-  const SampleOptions<float> fresh{.count = 128, .seed = 9};
+  const SampleOptions<float> fresh{.count = count, .seed = 9};
   const Grid fine = make_grid(model.schedule(), {.steps = 200, .spacing = Spacing::log_snr});
   const Batch<float> truth = sample(model, {UniPc{.points = 3}, fine}, fresh).samples;
   return (sample(model, run, fresh).samples - truth).norm() / (truth.array() - truth.mean()).matrix().norm();
