@@ -1,5 +1,6 @@
 #pragma once
 
+#include "chardiff/core/tuning.hpp"
 #include "chardiff/metric/wasserstein.hpp"
 #include "chardiff/sample.hpp"
 #include "chardiff/schedule/spacing.hpp"
@@ -24,9 +25,9 @@ struct Comparison {
   void check_not_worse() const {
     CAPTURE(ratio, plain_off, guided_off);
     CHECK(ratio <= 1.05);
-    // A share cannot be told from another more finely than two standard errors, and exact draws too have a
-    // few off.
-    CHECK(guided_off <= plain_off + 3e-4 + 2 * std::sqrt((plain_off + guided_off) / samples));
+    // A share cannot be told from another more finely than two standard errors, and calibration allows a few
+    // in a thousand.
+    CHECK(guided_off <= plain_off + chardiff::detail::tuning::rare + 2 * std::sqrt((plain_off + guided_off) / samples));
   }
 };
 
