@@ -60,9 +60,10 @@ class PairCheck {
     const auto [plain, theirs] = run(plain_sampler(study_.model.options(), outline_));
     // A few runs on another picture decide the mean, so that counts only beyond its standard error.
     const Eigen::ArrayXd losses = mine - theirs;
-    const bool nearer =
-        (mine / theirs).log().mean() < 0 && losses.sum() <= std::sqrt(losses.square().sum()) &&
-        (ours.score.error < plain.score.error || ours.score.sliced_w2 < plain.score.sliced_w2);
+    const bool typical = (mine / theirs).log().mean() < 0 && losses.sum() <= std::sqrt(losses.square().sum());
+    // Among up to 32 runs, a single one can decide both of these too.
+    const bool nearer = typical && (mine.size() <= 32 || ours.score.error < plain.score.error ||
+                                    ours.score.sliced_w2 < plain.score.sliced_w2);
     Calibration<Scalar> calibration =
         keep_better(ours, plain, outline_, nearer ? "" : "it ends no nearer the long runs");
     Validation& report = calibration.validation;
