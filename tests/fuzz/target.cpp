@@ -90,7 +90,7 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
   try {
     if (seed % 4 != 0 && bytes_of(data, size).find("__metadata__") != std::string_view::npos)
       return rewritten(store(data, size), seed).copy(reinterpret_cast<char*>(data), most);
-  } catch (const Error&) {  // What cannot be read is changed byte by byte.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): what cannot be read is changed byte by byte
   }
   return LLVMFuzzerMutate(data, size, most);
 }
@@ -98,7 +98,7 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   try {
     fuzz::use(store(data, size), bytes_of(data, size));
-  } catch (const Error&) {  // Refusal is the right answer to most inputs.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): refusal is the right answer to most inputs
   }
   return 0;
 }
