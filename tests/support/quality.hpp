@@ -27,7 +27,8 @@ struct Comparison {
     CHECK(ratio <= 1.05);
     // A share cannot be told from another more finely than two standard errors, and calibration allows a few
     // in a thousand.
-    CHECK(guided_off <= plain_off + chardiff::detail::tuning::rare + 2 * std::sqrt((plain_off + guided_off) / samples));
+    CHECK(guided_off <=
+          plain_off + chardiff::detail::tuning::rare + 2 * std::sqrt((plain_off + guided_off) / samples));
   }
 };
 
