@@ -1,6 +1,5 @@
 #pragma once
 
-#include "chardiff/core/tuning.hpp"
 #include "chardiff/metric/wasserstein.hpp"
 #include "chardiff/sample.hpp"
 #include "chardiff/schedule/spacing.hpp"
@@ -22,13 +21,12 @@ struct Comparison {
   double guided_off = 0;
   double samples = 0;
 
-  void check_not_worse() const {
+  void check_not_worse(double more_off = 3e-4) const {
     CAPTURE(ratio, plain_off, guided_off);
     CHECK(ratio <= 1.05);
-    // A share cannot be told from another more finely than two standard errors, and calibration allows a few
-    // in a thousand.
-    CHECK(guided_off <=
-          plain_off + chardiff::detail::tuning::rare + 2 * std::sqrt((plain_off + guided_off) / samples));
+    // A share cannot be told from another more finely than two standard errors, and exact draws too have a
+    // few off.
+    CHECK(guided_off <= plain_off + more_off + 2 * std::sqrt((plain_off + guided_off) / samples));
   }
 };
 
