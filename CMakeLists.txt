@@ -42,8 +42,8 @@ endif()
 if(CHARDIFF_EXAMPLES)
   foreach(component data fft)
     if(NOT chardiff_${component}_FOUND)
-      message(FATAL_ERROR "The command needs json-c, libpng, stb, minizip and FFTW (${chardiff_${component}_LACKS} "
-                          "is not set). Run scripts/install, or set CHARDIFF_EXAMPLES=OFF.")
+      message(FATAL_ERROR "The command needs json-c, libpng, stb, GraphicsMagick, libzip and FFTW "
+                          "(${chardiff_${component}_LACKS} is not set). Run scripts/install, or set CHARDIFF_EXAMPLES=OFF.")
     endif()
   endforeach()
   enable_language(C)

@@ -25,6 +25,8 @@ Function = Callable[..., Array]
 FASHION = Path(__file__).resolve().parent.parent / "examples/models/fashion"
 NO_CLASS = 10
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# Without instructions of its own, bfloat16 is many times slower than float32.
+FAST = torch.bfloat16 if DEVICE == "cuda" or torch.cpu._is_avx512_bf16_supported() else torch.float32
 POOL = ThreadPoolExecutor(torch.get_num_threads())
 
 
@@ -112,8 +114,8 @@ def fashion(guidance: float | None) -> Network:
     return Network(name, (1, 28, 28), "flow" if guidance else "v", graph(file), module, judges, guidance)
 
 
-def halved(network: Any) -> Any:
-    return network.eval().requires_grad_(False).to(DEVICE, torch.bfloat16, memory_format=torch.channels_last)
+def prepared(network: Any) -> Any:
+    return network.eval().requires_grad_(False).to(DEVICE, FAST, memory_format=torch.channels_last)
 
 
 def for_imagenet(x: torch.Tensor, side: int) -> Any:
@@ -124,12 +126,12 @@ def for_imagenet(x: torch.Tensor, side: int) -> Any:
 
 
 def cifar(work: Path) -> Network:
-    unet = halved(UNet2DModel.from_pretrained("google/ddpm-cifar10-32", low_cpu_mem_usage=False))
-    inception = halved(timm.create_model("inception_v3.tv_in1k", pretrained=True, num_classes=0))
-    dino = halved(AutoModel.from_pretrained("facebook/dinov2-small"))
+    unet = prepared(UNet2DModel.from_pretrained("google/ddpm-cifar10-32", low_cpu_mem_usage=False))
+    inception = prepared(timm.create_model("inception_v3.tv_in1k", pretrained=True, num_classes=0))
+    dino = prepared(AutoModel.from_pretrained("facebook/dinov2-small"))
 
     def predict(x: torch.Tensor, time: torch.Tensor, labels: torch.Tensor) -> Any:
-        given = x.to(DEVICE, torch.bfloat16, memory_format=torch.channels_last)
+        given = x.to(DEVICE, FAST, memory_format=torch.channels_last)
         return unet(given, time.to(DEVICE)).sample.float().to(x.device)
 
     def on_arrays(name: str, function: Callable[..., torch.Tensor]) -> Function:
@@ -145,8 +147,8 @@ def cifar(work: Path) -> Network:
         return in_chunks(cached(run, work / name), 8 if DEVICE == "cpu" else 256)
 
     judges = {
-        "Inception": on_arrays("inception", lambda x: inception(for_imagenet(x, 299).bfloat16())),
-        "DINOv2": on_arrays("dino", lambda x: dino(for_imagenet(x, 224).bfloat16()).pooler_output),
+        "Inception": on_arrays("inception", lambda x: inception(for_imagenet(x, 299).to(FAST))),
+        "DINOv2": on_arrays("dino", lambda x: dino(for_imagenet(x, 224).to(FAST)).pooler_output),
     }
     return Network(
         "CIFAR-10", (3, 32, 32), "noise", on_arrays("unet", predict), lambda: predict, judges, slow=True

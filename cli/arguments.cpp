@@ -69,8 +69,9 @@ void add_run(CLI::App& command, cli::RunOptions& options, std::uint64_t max_step
   command.add_option("--sigma-max", options.sigma_max, "sigma/alpha at the first level");
   command.add_option("--sigma-min", options.sigma_min, "sigma/alpha at the last level before clean data");
   command.add_option("--shift", options.shift, "Flow shift of the grid");
-  command.add_option("--tokens", options.tokens, "An image's tokens, for a config with a dynamic shift")
-      ->check(CLI::PositiveNumber);
+  command.add_option("--sigmas", options.sigmas, "The levels, as a pipeline's scheduler.sigmas lists them")
+      ->delimiter(',')
+      ->excludes("--grid", "--steps", "--sigma-max", "--sigma-min", "--shift");
   command.add_option("--batch", options.batch, "Samples in flight at once")->transform(up_to(max_count));
 }
 
@@ -84,7 +85,7 @@ void add_sample(CLI::App& command, cli::SampleOptions& options) {
   command.add_option("--guide", options.guide, "The data-free guide")
       ->check(CLI::IsMember({"none", "gradient"}));
   command.add_option("--form", options.form,
-                     "The guide's form: moments (default), exact, tweedie or published");
+                     "The guide's form: moments (default), patches, exact, tweedie or published");
   command.add_option("--strength", options.strength, "Scales the guide's push");
   command
       .add_option("--calibration", options.calibration, "Replay this calibration, with its solver and grid")

@@ -85,7 +85,7 @@ void calibrate(Job& job, const CommonOptions& common, const CalibrateOptions& op
     chardiff::require(weakly_canonical(absolute(chardiff::io::Path(options.report))) !=
                           weakly_canonical(absolute(chardiff::io::Path(options.out))),
                       "--report and --out are one file");
-    job.require_writable(options.report, {});
+    job.require_writable(options.report, input_files(options.model, {options.sketch}));
   }
   const LoadedModel loaded = load_model(options.model);
   const chardiff::RunOutline outline = make_outline(loaded, options.run);

@@ -4,10 +4,15 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <cstdlib>
 #include <iostream>
+#include <ranges>
 #include <xsimd/xsimd.hpp>
+
+#include "chardiff/io/diffusers.hpp"
+#include "chardiff/onnx/files.hpp"
 
 #ifdef CHARDIFF_WITH_MPI
 #include "chardiff/mpi/team.hpp"
@@ -117,7 +122,12 @@ int Job::abandon(std::string message, int status) {
 }
 
 void Job::remove_if_cut_short(const chardiff::io::Path& partial) {
-  partial.native().copy(partial_path.data(), partial_path.size() - 1);
+  // Its first letter is written last, so that a signal in between finds no path at all.
+  const std::string path = partial.native().substr(0, partial_path.size() - 1);
+  partial_path.fill(0);
+  path.copy(partial_path.data() + 1, path.size(), 1);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  partial_path[0] = path[0];
   std::atexit([] { unlink(partial_path.data()); });  // OpenMP calls exit if it cannot start a thread.
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXCPU, SIGABRT}) {
     const auto before = std::signal(signal, [](int received) {
@@ -131,9 +141,10 @@ void Job::remove_if_cut_short(const chardiff::io::Path& partial) {
 
 void Job::require_writable(const std::string& out, const std::vector<std::string>& inputs) const {
   if (!leads()) return;
-  for (const std::string& input : inputs) {
-    std::error_code missing;
-    chardiff::require(!std::filesystem::equivalent(out, input, missing), "--out would overwrite the input ",
+  std::error_code missing;
+  for (const std::string& input :
+       inputs | std::views::take(std::filesystem::exists(out, missing) ? inputs.size() : 0)) {
+    chardiff::require(!std::filesystem::equivalent(out, input, missing), out, " would overwrite the input ",
                       input);
   }
   const chardiff::io::OutputFile trial(out);
@@ -147,6 +158,11 @@ std::vector<std::string> input_files(const ModelOptions& model, std::vector<std:
   for (const auto* assignments : {&condition.inputs, &condition.unconditional}) {
     for (const std::string& input : *assignments) others.push_back(input.substr(input.find('=') + 1));
   }
+  for (const chardiff::io::Path& config : chardiff::io::SchedulerConfig::places(model.path)) {
+    others.insert(others.end(), {config, config.parent_path() / "../model_index.json"});
+  }
+  if (chardiff::io::extension(model.path) == ".onnx" && std::filesystem::is_regular_file(model.path))
+    others.append_range(chardiff::onnx::files_of(model.path));
   return others;
 }
 

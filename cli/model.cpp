@@ -67,6 +67,7 @@ chardiff::Sampler make_sampler(const LoadedModel& loaded, const RunOptions& opti
   const int steps = options.steps.value_or(loaded.conditions.observed ? chardiff::posterior_steps
                                                                       : chardiff::GridOptions{}.steps);
   const auto grid = [&] {
+    if (!options.sigmas.empty()) return chardiff::Grid::from_sigmas(loaded.model.schedule(), options.sigmas);
     const bool bounded = options.sigma_max || options.sigma_min;
     return make_grid(
         loaded.model.schedule(),
@@ -76,12 +77,11 @@ chardiff::Sampler make_sampler(const LoadedModel& loaded, const RunOptions& opti
          .sigma_min = options.sigma_min,
          .shift = options.shift.value_or(1)});
   };
-  require(!options.tokens || (loaded.config && !options.solver && !options.names_grid()),
-          "--tokens sets the shift of a config's own run: it needs --config, and no solver or grid");
   if (loaded.config && !options.solver) {
-    chardiff::Sampler sampler = loaded.config->sampler(steps, options.eta, options.tokens);
-    if (options.names_grid()) sampler.grid = grid();
-    return fit_to(loaded.model, sampler);
+    return fit_to(loaded.model,
+                  options.names_grid()
+                      ? chardiff::Sampler{loaded.config->solver(grid().steps(), options.eta), grid()}
+                      : loaded.config->sampler(steps, options.eta));
   }
   chardiff::SolverSettings settings;
   if (options.eta) settings["eta"] = *options.eta;

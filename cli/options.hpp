@@ -45,10 +45,10 @@ struct RunOptions {
   std::optional<double> sigma_max;
   std::optional<double> sigma_min;
   std::optional<double> shift;
-  std::optional<std::ptrdiff_t> tokens;
+  std::vector<double> sigmas;
   std::optional<std::ptrdiff_t> batch;
 
-  [[nodiscard]] bool names_grid() const { return grid || sigma_max || sigma_min || shift; }
+  [[nodiscard]] bool names_grid() const { return grid || sigma_max || sigma_min || shift || !sigmas.empty(); }
 };
 
 struct SampleOptions {

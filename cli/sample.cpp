@@ -12,27 +12,26 @@ namespace {
 using chardiff::Index;
 using chardiff::require;
 
-chardiff::GuideMaker<float> live_guide(const SampleOptions& options) {
+std::optional<chardiff::Gradient> live_guide(const SampleOptions& options, const chardiff::Shape& shape) {
   if (options.guide == "none") {
     require(!options.form && !options.strength, "--form and --strength need --guide gradient");
     return {};
   }
   chardiff::Gradient gradient{.strength = options.strength};
   if (options.form) gradient.form = chardiff::form_names().parse(*options.form);
-  if (options.run.batch) gradient.require_batch(*options.run.batch);
+  if (options.run.batch) gradient.require_batch(*options.run.batch, shape);
   return gradient;
 }
 
-/// How many batches to draw. They are of equal size, so that a live guide never meets a small remainder.
-Index batch_count(const SampleOptions& options, Index count, Index dimension, Index ranks) {
-  // A live guide works better on more samples; without one, a batch that stays in cache is faster.
-  const Index size = options.guide == "none"
-                         ? ranks * std::max<Index>(1, (Index{1} << 19) / dimension)
-                         : std::max(2 * chardiff::Gradient::min_batch, (Index{1} << 23) / dimension);
-  const Index batches = 1 + (count - 1) / options.run.batch.value_or(size);
-  const Index least = std::max(ranks, options.guide == "none" ? 1
-                                                              : std::min(options.run.batch.value_or(size),
-                                                                         chardiff::Gradient::min_batch));
+/// How many batches to draw. They are of equal size, so that a guide that `couples` them never meets a small
+/// remainder.
+Index batch_count(const RunOptions& run, bool couples, Index count, Index dimension, Index ranks) {
+  // Such a guide works better on more samples. Otherwise a batch that stays in cache is faster.
+  constexpr Index enough = chardiff::Gradient::min_batch;
+  const Index size = run.batch.value_or(couples ? std::max(2 * enough, (Index{1} << 23) / dimension)
+                                                : ranks * std::max<Index>(1, (Index{1} << 19) / dimension));
+  const Index batches = 1 + (count - 1) / size;
+  const Index least = std::max(ranks, couples ? std::min(size, enough) : 1);
   require(count >= ranks, "there are more ranks than samples: ", ranks, " and ", count);
   return std::clamp<Index>(count / least, 1, batches);
 }
@@ -62,7 +61,7 @@ std::optional<chardiff::Adaptive> adaptive_solver(const SampleOptions& options) 
     require(!options.tolerance, "--tolerance needs --solver adaptive");
     return std::nullopt;
   }
-  require(!run.steps && !run.eta && !run.tokens && !run.names_grid() && options.calibration.empty(),
+  require(!run.steps && !run.eta && !run.names_grid() && options.calibration.empty(),
           "the adaptive solver chooses its own steps, so it takes no steps, grid, eta or calibration");
   return chardiff::Adaptive{options.tolerance.value_or(chardiff::Adaptive{}.tolerance)};
 }
@@ -81,7 +80,7 @@ void sample(Job& job, const CommonOptions& common, const SampleOptions& options)
     sampler = calibration ? calibrated_sampler(*calibration, loaded, options.run)
                           : make_sampler(loaded, options.run);
   const chardiff::Team& team = job.team();
-  const chardiff::GuideMaker<float> guide = live_guide(options);
+  const auto guide = live_guide(options, model.options().shape);
 
   std::optional<chardiff::io::NpyReader> start;
   if (!options.start.empty()) {
@@ -97,7 +96,8 @@ void sample(Job& job, const CommonOptions& common, const SampleOptions& options)
 
   std::optional<SampleOutput> output;
   if (job.leads()) output.emplace(options.out, count, model.options().shape);
-  const Index batches = batch_count(options, count, model.dimension(), team.size);
+  const Index batches = batch_count(options.run, guide && guide->couples(model.options().shape), count,
+                                    model.dimension(), team.size);
   Index model_calls = 0;
   int steps = 0;
   bool fell_back = false;
@@ -117,7 +117,7 @@ void sample(Job& job, const CommonOptions& common, const SampleOptions& options)
                                              .seed = common.seed,
                                              .first = mine,
                                              .start = noise,
-                                             .guide = guide,
+                                             .guide = guide ? *guide : chardiff::GuideMaker<float>(),
                                              .observer = observer,
                                              .team = team,
                                              .brownian = options.noise == "brownian"};

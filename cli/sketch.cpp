@@ -7,10 +7,11 @@
 namespace cli {
 
 void sketch(Job& job, const CommonOptions& common, const SketchOptions& options) {
-  job.require_writable(options.out, {chardiff::io::DataPath(options.data).path});
-  chardiff::Source<float> source = chardiff::io::data_source<float>(options.data);
-  if (!options.shape.empty()) {
-    const auto shape = chardiff::channels_first({options.shape.begin(), options.shape.end()});
+  job.require_writable(options.out, chardiff::io::DataPath(options.data).files());
+  chardiff::Shape shape(options.shape.begin(), options.shape.end());
+  chardiff::Source<float> source = chardiff::io::data_source<float>(options.data, shape);
+  if (!shape.empty() && shape != source.shape) {
+    shape = chardiff::channels_first(shape);
     chardiff::require(shape.admits(source.shape), options.data, " holds samples of shape ", source.shape,
                       ", not ", shape);
     source.shape = shape;

@@ -52,13 +52,15 @@ find_package(PNG QUIET)
 chardiff_component(png NEEDS PNG_FOUND LINK PNG::PNG)
 
 find_path(CHARDIFF_STB_INCLUDE stb/stb_image.h)
-find_library(CHARDIFF_stb stb)
-find_path(CHARDIFF_MINIZIP_INCLUDE minizip/unzip.h)
-find_library(CHARDIFF_minizip minizip)
+find_path(CHARDIFF_MAGICK_INCLUDE magick/api.h PATH_SUFFIXES GraphicsMagick)
+find_library(CHARDIFF_GraphicsMagick GraphicsMagick)
+find_path(CHARDIFF_ZIP_INCLUDE zip.h)
+find_library(CHARDIFF_zip zip)
 chardiff_component(data
-  NEEDS chardiff_io_FOUND PNG_FOUND CHARDIFF_STB_INCLUDE CHARDIFF_stb CHARDIFF_MINIZIP_INCLUDE CHARDIFF_minizip
-  INCLUDE ${CHARDIFF_STB_INCLUDE} ${CHARDIFF_MINIZIP_INCLUDE}
-  LINK ${CHARDIFF_stb} ${CHARDIFF_minizip} chardiff::io chardiff::png)
+  NEEDS chardiff_io_FOUND PNG_FOUND CHARDIFF_STB_INCLUDE CHARDIFF_MAGICK_INCLUDE CHARDIFF_GraphicsMagick
+        CHARDIFF_ZIP_INCLUDE CHARDIFF_zip
+  INCLUDE ${CHARDIFF_STB_INCLUDE} ${CHARDIFF_MAGICK_INCLUDE} ${CHARDIFF_ZIP_INCLUDE}
+  LINK ${CHARDIFF_GraphicsMagick} ${CHARDIFF_zip} chardiff::io chardiff::png)
 
 find_path(CHARDIFF_FFTW_INCLUDE fftw3.h)
 foreach(library fftw3 fftw3f fftw3_threads fftw3f_threads)

@@ -18,8 +18,8 @@ find_package(OpenMP QUIET COMPONENTS CXX)
 require("${OpenMP_CXX_FOUND}" "a compiler with OpenMP" "g++ (or, for Clang, libomp-dev)")
 
 # MKL, which NumPy may have loaded, has stubs with FFTW's names. So the module holds a private copy of FFTW.
-# It holds json-c, stb and minizip too, which few machines have.
-foreach(library fftw3 fftw3f fftw3_threads fftw3f_threads json-c stb minizip)
+# It holds json-c too, which few machines have.
+foreach(library fftw3 fftw3f fftw3_threads fftw3f_threads json-c)
   find_library(CHARDIFF_${library} NAMES lib${library}.a ${library})
 endforeach()
 
@@ -28,7 +28,8 @@ include(../cmake/levels.cmake)
 get_directory_property(io_found DIRECTORY .. DEFINITION chardiff_io_FOUND)
 require("${io_found}" "json-c" libjson-c-dev)
 get_directory_property(data_found DIRECTORY .. DEFINITION chardiff_data_FOUND)
-require("${data_found}" "libpng, stb and minizip" "libpng-dev libstb-dev libminizip-dev")
+require("${data_found}" "libpng, stb, GraphicsMagick and libzip"
+        "libpng-dev libstb-dev libgraphicsmagick1-dev libzip-dev")
 find_package(PNG REQUIRED)
 get_directory_property(fft_found DIRECTORY .. DEFINITION chardiff_fft_FOUND)
 require("${fft_found}" "FFTW in single and double precision, with threads" libfftw3-dev)

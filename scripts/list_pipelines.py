@@ -11,11 +11,15 @@ from typing import Any
 
 import diffusers
 
-TESTS = "".join(path.read_text() for path in Path(__file__).parents[1].glob("python/tests/*pipeline*.py"))
+TESTS = "".join(
+    path.read_text()
+    for path in Path(__file__).parents[1].glob("python/tests/*pipeline*.py")
+    if "levels" not in path.name
+)
 UNREAD = "Amused|VQDiffusion|UnCLIP|Wuerstchen|BlockRefinement|ScoreSdeVe|RePaint|IPNDM|Helios"
 # What in a class's source makes calibration refuse it.
 CAUSES = {
-    r"deepcopy\(self\.scheduler\)|audio_scheduler|action_scheduler": "it steps a second state, such as audio",
+    r"self\.(audio|action)_scheduler": "it has a second scheduler of its own",
     r"per_token_timesteps": "its tokens have timesteps of their own",
     r"scheduler: (FlowMatchLCM|LCM|SCM|CMStochasticIterative|HeliosDMD)Scheduler": "its model is distilled",
     rf"scheduler: \w*({UNREAD})\w*Scheduler": ("its scheduler's class is not one that is read"),

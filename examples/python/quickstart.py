@@ -2,9 +2,24 @@ import numpy as np
 
 import chardiff
 
-target = chardiff.Mixture([1, 3], [[-1, 0], [1, 1]], [0.02 * np.eye(2), 0.1 * np.eye(2)])
-model, data = target.model(), target.draw(20_000)  # Or chardiff.Model(your_network, shape), and your data.
-calibration = chardiff.calibrate(model, chardiff.sketch(data), steps=5, solver="ddim", grid="quadratic")
-for maps in (None, calibration):
-    samples = chardiff.sample(model, 20_000, steps=5, solver="ddim", calibration=maps, seed=0)
-    print("calibrated" if maps else "plain", chardiff.sliced_wasserstein(samples, data))
+
+def predict(x: np.ndarray, level: chardiff.Level) -> np.ndarray:
+    """Your network goes here. This is the exact estimate of x0 for pixels near -0.6 or 0.6."""
+    variance = level.sigma**2 + 0.09 * level.alpha**2
+    tone = 0.6 * np.tanh(0.6 * level.alpha * x / variance)
+    return np.asarray(tone + 0.09 * level.alpha / variance * (x - level.alpha * tone))
+
+
+model = chardiff.Model(predict, shape=(3, 32, 32), predicts="x0")
+
+# The guide restores the spread that a short stochastic run loses. The true one is 0.67.
+plain = chardiff.sample(model, 1, steps=5, solver="ddpm", seed=0)
+guided = chardiff.sample(model, 1, steps=5, solver="ddpm", seed=0, guide=chardiff.Gradient())
+print(f"Spread: plain {plain.std():.2f}, guided {guided.std():.2f}")
+
+# A fitted solver ends where a long run from the same noise does.
+calibration = chardiff.calibrate(model, steps=5, count=32)
+long_run = chardiff.sample(model, 4, steps=200, seed=1)
+short = chardiff.sample(model, 4, steps=5, seed=1)
+fitted = chardiff.sample(model, 4, calibration=calibration, seed=1)
+print(f"Error: plain {(short - long_run).std():.3f}, fitted {(fitted - long_run).std():.3f}")

@@ -90,8 +90,9 @@ Result<Scalar> walk(const Model<Scalar>& model, const Sampler& sampler, Batch<Sc
   GuidedStepper<Scalar> stepper(
       sampler,
       {.seed = options.seed, .first = options.first, .noise = options.noise, .brownian = options.brownian},
-      options.guide ? options.guide({model, count, options.seed, options.first, &evaluations, options.team})
-                    : nullptr);
+      options.guide
+          ? options.guide({model, count, options.seed, options.first, &evaluations, options.team, &sampler})
+          : nullptr);
   for (const Level& level : stepper.plan().calls()) conversion(model.options().predicts, level);
   require(!stepper.plan().learned_variance() || model.options().learned_variance,
           "the solver uses learned variances, but the model gives none");

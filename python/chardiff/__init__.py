@@ -8,10 +8,11 @@ from importlib.metadata import version
 try:
     from . import _core as _core
 except ImportError as error:
-    if not any(name in str(error) for name in ("libfftw", "libgomp", "libpng")):
+    if not any(name in str(error) for name in ("libfftw", "libgomp", "libpng", "Magick", "libzip")):
         raise
     raise ImportError(
-        "chardiff needs FFTW, OpenMP and libpng. On Debian: apt-get install libfftw3-dev libgomp1 libpng-dev"
+        "chardiff needs FFTW, OpenMP, libpng, GraphicsMagick and libzip. On Debian: "
+        "apt-get install libfftw3-dev libgomp1 libpng-dev libgraphicsmagick1-dev libzip-dev"
     ) from error
 
 from ._calibration import Calibration, calibrate, sketch_model

@@ -121,8 +121,14 @@ def is_image(value: object) -> bool:
 
 
 def from_image(image: Any, mode: str) -> NDArray[Any]:
+    """As a viewer shows it, and as the files of a folder are read."""
     if image.mode[0] in "IF":
         raise Error(f"an image of mode {image.mode} has no usual range; give an array on the model's scale")
+    from PIL import Image, ImageOps
+
+    image = ImageOps.exif_transpose(image)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.atleast_3d(np.asarray(image.convert(mode))).transpose(2, 0, 1)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _arrays, _core
-from ._arrays import Floats
+from ._arrays import Floats, Shape
 from ._core import Error
 
 MAX_VALUES = 2**31
@@ -20,19 +20,23 @@ def is_path(data: object) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
-def gathered(data: Any, what: str, limit: int | None = None) -> Floats:
-    """The samples as one array. An iterable is read once, so it may be shuffled or random."""
+def gathered(data: Any, what: str, limit: int | None = None, shape: Shape | None = None) -> Floats:
+    """The samples as one array. An iterable is read once, so it may be shuffled or random.
+
+    `shape` is one sample's, if it is known, which tells samples from batches.
+    """
     if is_path(data):
-        rows, shape = _core.read_data(data, limit or 0)
-        return rows.reshape(len(rows), *shape)
+        rows, stored = _core.read_data(data, limit or 0, shape or ())
+        return rows.reshape(len(rows), *stored)
     if isinstance(data, Mapping):
         raise Error(f"{what} holds the entries {list(data)[:8]}: pass one of them")
     if isinstance(data, list | tuple) and data and is_path(data[0]):
         raise Error(f"{what} is a list of paths: pass their folder, or the opened images")
     if not _is_stream(data):
-        return _arrays.as_samples(data, what)[:limit] if limit else _arrays.as_samples(data, what)
+        whole = _arrays.as_samples(data, what, axes=3 if shape is None else len(shape))
+        return whole[:limit] if limit else whole
     parts, count = [], 0
-    for part in _batches(data, what):
+    for part in _batches(data, what, shape):
         parts.append(part.copy())  # A loader may use its buffer again.
         count += len(part)
         if limit is not None and count >= limit:
@@ -41,6 +45,11 @@ def gathered(data: Any, what: str, limit: int | None = None) -> Floats:
             raise Error(f"{what} has over 2^31 values, too many to hold: give sketch a limit=, or a file")
     if not parts:
         raise Error(f"{what} holds no samples")
+    if shape is None and not _knows_its_axes(data) and all(map(_could_be_one_image, parts)):
+        raise Error(
+            f"each item of {what} has shape {parts[0].shape}, which could be one image or a batch of grey ones: "
+            "give sketch one sample's shape=, or yield batches of shape (N, C, H, W)"
+        )
     if any(isinstance(part, _Image) for part in parts):  # Grey images among colour ones.
         channels = max(part.shape[1] for part in parts)
         parts = [part.repeat(channels // part.shape[1], 1) for part in parts]
@@ -73,6 +82,15 @@ def _is_dataset(data: object) -> bool:
     return hasattr(data, "__getitem__")
 
 
+def _knows_its_axes(data: object) -> bool:
+    torch = sys.modules.get("torch.utils.data")
+    return _is_dataset(data) or (torch is not None and isinstance(data, torch.DataLoader))
+
+
+def _could_be_one_image(part: NDArray[Any]) -> bool:
+    return part.ndim == 3 and (len(part) <= 4 or _core.looks_channels_last(part.shape))
+
+
 def _is_stream(data: Any) -> bool:
     if isinstance(data, list | tuple):  # Of labelled batches, perhaps.
         return bool(data) and isinstance(data[0], Mapping | tuple | list) and _is_labelled(data[0])
@@ -94,18 +112,23 @@ def _axes(value: Any) -> int:
 
 
 def _without_labels(item: Any, what: str, single: bool) -> Any:
-    """Of a tuple the first entry, and of a dict the one with the most axes."""
+    """Of a tuple the first entry, and of a dict the only one with several values for each sample."""
     if isinstance(item, Mapping):
-        most = max(map(_axes, item.values()), default=0)
-        keys = [key for key, value in item.items() if _axes(value) == most]
+        sides = {
+            key: (3, 3) if _arrays.is_image(value) else getattr(value, "shape", ())
+            for key, value in item.items()
+        }
+        keys = [key for key in item if math.prod(sides[key][0 if single else 1 :]) > 1] or [
+            key for key in item if sides[key]
+        ]
         if len(keys) != 1:
             chosen = "[item[key] for item in data]" if single else "(batch[key] for batch in loader)"
-            raise Error(f"any of {keys} could be {what}: pass {chosen}")
+            raise Error(f"any of {keys or list(item)} could be {what}: pass {chosen}")
         return item[keys[0]]
     return item[0] if isinstance(item, tuple | list) and item and _axes(item[0]) > 0 else item
 
 
-def _batches(data: Any, what: str) -> Iterator[NDArray[Any]]:
+def _batches(data: Any, what: str, shape: Shape | None) -> Iterator[NDArray[Any]]:
     single = _is_dataset(data)
     indexed = not hasattr(data, "__iter__") and hasattr(data, "__len__")
     for item in (data[i] for i in range(len(data))) if indexed else data:
@@ -116,7 +139,8 @@ def _batches(data: Any, what: str) -> Iterator[NDArray[Any]]:
         else:
             array = _arrays.as_array(item, what)
             listed = isinstance(data, list | tuple) and array.ndim > 3
-            yield array[None] if (single and not listed) or array.ndim < 2 else array
+            alone = (single and not listed) or array.ndim < 2 or array.shape == shape
+            yield array[None] if alone else array
 
 
 def _from_image(image: Any) -> NDArray[Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.typing import ArrayLike
@@ -41,6 +41,7 @@ class Sketch(Stored["_Sketch"]):
 def sketch(
     data: ArrayLike | FilePath | Iterable[Any],
     *,
+    shape: Sequence[int] | None = None,
     condition: str = "",
     seed: int = 0,
     limit: int | None = None,
@@ -54,6 +55,7 @@ def sketch(
         data: An array; a list of samples, of batches or of PIL images; a Dataset, a DataLoader or any
             iterable of batches, with or without labels; or the path of a folder of images or of a .npy, .npz
             or .safetensors file. A path is read in parts and in float32, and the rest is held in memory.
+        shape: Of one sample. Give it if an iterable yields single samples, or if the model has its channels last.
         condition: What the data is conditioned on, in the words of the model's `condition`.
         limit: Take only the first this many samples.
         progress: By default a bar is shown on a terminal and in a notebook. False shows none, and a callable
@@ -61,10 +63,13 @@ def sketch(
     """
     seed = _arrays.whole_seed(seed)
     limit = None if limit is None else _arrays.whole(limit, "limit", 1)
+    sides = None if shape is None else _arrays.as_shape(shape)
     with reporting(progress) as reporter:
-        if isinstance(data, str | os.PathLike) and limit is None:
+        if isinstance(data, str | os.PathLike) and limit is None and sides is None:
             return Sketch(_core.float32.sketch_file(data, condition, seed, reporter), FLOAT32)
-        x = _data.channels_first(_data.gathered(data, "the data", limit))
-        rows = _arrays.rows(x, "the data")
-        native = _arrays.engine(x.dtype).sketch_array(rows, x.shape[1:], condition, seed, reporter)
+        x = _data.gathered(data, "the data", limit, sides)
+        x = x if x.shape[1:] == sides else _data.channels_first(x)
+        sides = sides or x.shape[1:]
+        rows = _arrays.rows_of_shape(x, sides, "the data")
+        native = _arrays.engine(x.dtype).sketch_array(rows, sides, condition, seed, reporter)
     return Sketch(native, x.dtype)

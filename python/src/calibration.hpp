@@ -39,7 +39,7 @@ void bind_sketch(nb::module_& module) {
   module.def(
       "sketch_file",
       [](const io::Path& path, const std::string& condition, std::uint64_t seed, const nb::object& progress) {
-        return sketch_of(io::data_source<Scalar>(path), condition, seed, progress);
+        return sketch_of(released([&] { return io::data_source<Scalar>(path); }), condition, seed, progress);
       },
       any, any, any, or_none);
 }

@@ -102,6 +102,7 @@ void bind_levels(nb::module_& module) {
           "schedule"_a, "steps"_a = GridOptions{}.steps, "spacing"_a = "quadratic", nb::kw_only(),
           "sigma_max"_a = nb::none(), "sigma_min"_a = nb::none(), "rho"_a = 7.0, "shift"_a = 1.0)
       .def_static("from_ratios", &Grid::from_ratios, "schedule"_a, "ratios"_a)
+      .def_static("from_sigmas", &Grid::from_sigmas, "schedule"_a, "sigmas"_a)
       .def_static("from_times", &Grid::from_times, "schedule"_a, "times"_a)
       .def_ro("schedule", &Grid::schedule)
       .def_prop_ro("levels", [](const Grid& grid) { return grid.levels; })
@@ -147,9 +148,10 @@ void bind_methods(nb::module_& module) {
   module.attr("DEFAULT_STEPS") = GridOptions{}.steps;
 
   bind_names(module, "Form", form_names());
-  with_state(
-      nb::class_<Gradient>(module, "Gradient", "The data-free guide. It couples the samples of a batch."),
-      &Gradient::form, &Gradient::strength, &Gradient::frequencies)
+  with_state(nb::class_<Gradient>(
+                 module, "Gradient",
+                 "The data-free guide. By default each image is guided alone, and short vectors as a batch."),
+             &Gradient::form, &Gradient::strength, &Gradient::frequencies)
       .def(
           "__init__",
           [](Gradient* self, std::string_view form, std::optional<double> strength, Index frequencies) {
@@ -207,15 +209,17 @@ void bind_model_options(nb::module_& module) {
       .def_prop_ro("clipping", [](const Config& config) { return limits(config.clipping()); })
       .def_prop_ro("learned_variance", &Config::learned_variance)
       .def_prop_ro("is_flow", [](const Config& config) { return config.schedule().process == Process::flow; })
-      .def("sampler", &Config::sampler, "steps"_a, "eta"_a.none(), "tokens"_a = nb::none());
+      .def_static("read", &Config::read)
+      .def("solver", &Config::solver, "steps"_a, "eta"_a.none())
+      .def("sampler", &Config::sampler, "steps"_a, "eta"_a.none());
 }
 
 void bind_rules(nb::module_& module) {
   using Sides = std::vector<Index>;
   module.def("scale_pixels", [](const Array<float>& x) { scale_pixels(view(x)); });
   module.def("looks_channels_last", [](const Sides& given) { return looks_channels_last(as_shape(given)); });
-  module.def("read_data", [](const io::Path& path, Index limit) {
-    const Source<float> source = released([&] { return io::data_source<float>(path); });
+  module.def("read_data", [](const io::Path& path, Index limit, const Sides& wanted) {
+    const Source<float> source = released([&] { return io::data_source<float>(path, as_shape(wanted)); });
     const Index count = limit > 0 ? std::min(limit, source.count) : source.count;
     return std::pair(to_numpy(released([&] { return source.read(0, count); })), sides(source.shape));
   });

@@ -65,6 +65,21 @@ void bind_stepping(nb::module_& module) {
     return Plain(sampler, step_options<Scalar>(prediction_names().parse(predicts), noise));
   });
 
+  nb::class_<Guide<Scalar>>(module, "Guide")
+      .def(
+          "correct",
+          [](Guide<Scalar>& guide, Output x, Output clean, State next, const Grid& grid, int step) {
+            guide.observe(view(x), view(clean), grid.move(step));
+            guide.apply(view(next), grid.move(step));
+          },
+          unlocked);
+  module.def(
+      "guide",
+      [](const Gradient& gradient, const Model<Scalar>& model, Index count, const Sampler* sampler) {
+        return gradient(Setting<Scalar>{.model = model, .count = count, .sampler = sampler});
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+
   using Guided = GuidedRun<Scalar>;
   nb::class_<Guided>(module, "GuidedStepper")
       .def("__init__",
@@ -73,7 +88,8 @@ void bind_stepping(nb::module_& module) {
              const StepOptions<Scalar> options = step_options<Scalar>(Prediction::clean, noise);
              new (self)
                  Guided(sampler, network, options,
-                        gradient(Setting<Scalar>{model, count, options.seed.value_or(0), options.first}));
+                        gradient(Setting<Scalar>{
+                            model, count, options.seed.value_or(0), options.first, nullptr, {}, &sampler}));
            })
       .def_prop_ro("done", [](const Guided& run) { return run.stepper.done(); })
       .def_prop_ro("step", [](const Guided& run) { return run.stepper.step_index(); })

@@ -1,3 +1,4 @@
+import re
 import runpy
 import subprocess
 import sys
@@ -11,8 +12,16 @@ def test_the_quickstart_gains_and_needs_only_numpy(root):
     script = "import runpy, sys; sys.modules.update(torch=None, diffusers=None); runpy.run_path(sys.argv[1])"
     command = [sys.executable, "-c", script, root / "examples/python/quickstart.py"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    distances = {name: float(value) for name, value in map(str.split, lines)}
-    assert distances["calibrated"] < 0.5 * distances["plain"]
+    (narrow, guided), (plain, fitted) = (map(float, re.findall(r"\d\.\d+", line)) for line in lines)
+    assert abs(guided - 0.67) < 0.3 * abs(narrow - 0.67)
+    assert fitted < 0.2 * plain
+
+
+def test_the_exported_policy_is_the_calibrated_run(root, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    example = runpy.run_path(root / "examples/python/export_policy.py")
+    given = {"start": example["noise"], "conditions": example["goals"], "calibration": example["calibration"]}
+    np.testing.assert_allclose(example["actions"], chardiff.sample(example["model"], **given), atol=1e-3)
 
 
 def test_the_two_loops_agree(root):

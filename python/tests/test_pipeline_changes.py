@@ -11,7 +11,18 @@ import peft
 import pytest
 import torch
 from diffusers.callbacks import SDXLCFGCutoffCallback
-from tiny_pipelines import KINDS, calibrate, calibrated, conditions, distance, errors, long_run, make, run
+from tiny_pipelines import (
+    KINDS,
+    LATENT,
+    calibrate,
+    calibrated,
+    conditions,
+    distance,
+    errors,
+    long_run,
+    make,
+    run,
+)
 
 import chardiff
 from chardiff.diffusers import CalibratedScheduler
@@ -60,6 +71,49 @@ def test_changed_weights(real, change):
     new = conditions("SD3", 4, 1)
     ours, stock = errors(pipeline, real[1], 4, long_run(pipeline, 60, **new), **new)
     assert ours < stock
+
+
+def test_a_lora_scale_in_the_call(real):
+    pipeline = make("SD3", transformer=copy.deepcopy(real[0].transformer))
+    with_lora(pipeline.transformer)
+    new = conditions("SD3", 4, 1)
+    truth = long_run(pipeline, 60, **(scaled := new | {"joint_attention_kwargs": {"scale": 2.0}}))
+    assert distance(truth, long_run(pipeline, 60, **new)) > 0.1
+    ours, stock = errors(pipeline, real[1], 4, truth, **scaled)
+    assert ours < stock
+
+
+def test_an_ip_adapter():
+    pipeline, new = make("Stable Diffusion", exact=False), conditions("Stable Diffusion", 4, 1)
+    pipeline.scheduler = d.DDIMScheduler(clip_sample=False, timestep_spacing="trailing", **LATENT)
+    scheduler = calibrate(pipeline, 4, count=16, **conditions("Stable Diffusion", 16, 0))
+    before, crossing = (
+        long_run(pipeline, 60, **new),
+        sum("attn2" in name for name in pipeline.unet.attn_processors),
+    )
+    shapes = {"proj.weight": (32, 8), "proj.bias": (32,), "norm.weight": (8,), "norm.bias": (8,)}
+    weights = {
+        "image_proj": {name: torch.randn(shape) for name, shape in shapes.items()},
+        "ip_adapter": {
+            f"{2 * k + 1}.to_{x}_ip.weight": torch.randn(8, 8) for k in range(crossing) for x in "kv"
+        },
+    }
+    pipeline.unet._load_ip_adapter_weights([weights])
+    new["ip_adapter_image_embeds"] = [torch.randn(8, 1, 8)]
+    truth = long_run(pipeline, 60, **new)
+    assert distance(truth, before) > 0.1
+    ours, stock = errors(pipeline, scheduler, 4, truth, **new)
+    assert ours < stock
+
+
+def test_a_cache_hands_the_run_to_stock_even_if_the_calibration_came_from_elsewhere():
+    network = d.WanTransformer3DModel(**KINDS["Wan"].network[1] | {"num_layers": 2}).eval()
+    pipeline, new = make("Wan", transformer=network), conditions("Wan", 1, 1)
+    scheduler = copy.deepcopy(calibrated("Wan")[1])
+    network.enable_cache(d.FirstBlockCacheConfig(threshold=0.5))
+    with pytest.warns(UserWarning, match="the stock scheduler makes it"):
+        ours = run(pipeline, scheduler, 5, **new)
+    torch.testing.assert_close(ours, run(pipeline, pipeline.scheduler, 5, **new))
 
 
 def test_a_list_of_guidance_scales_serves_each():

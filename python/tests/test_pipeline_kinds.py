@@ -1,17 +1,19 @@
 """Modular pipelines, and those that edit or animate an image."""
 
-import copy
 import sys
 
 import diffusers as d
 import PIL.Image
 import pytest
 import torch
+from diffusers.pipelines.ltx2 import LTX2TextConnectors
 from tiny_pipelines import (
     BLOCKS,
     HEADS,
     KINDS,
+    MASKED,
     calibrate,
+    calibrated,
     conditions,
     count_calls,
     distance,
@@ -149,21 +151,88 @@ def test_a_prompt_is_rewritten_once():
     assert sorted(written) == [0, 1, 2, 3]
 
 
-@pytest.mark.parametrize(
-    ("act", "cause"),
-    [
-        (lambda scheduler, x: copy.deepcopy(scheduler), "a second state, such as audio"),
-        (lambda scheduler, x: scheduler.step(x, 1000, x, per_token_timesteps=x), "per_token_timesteps"),
-    ],
-)
-def test_loops_like_those_of_ltx_are_refused_with_their_cause(act, cause):
+class ExactLtx2(d.LTX2VideoTransformer3DModel):
+    """Values of two tones. The video's depend on the audio, so that neither state can be left out."""
+
+    def forward(self, hidden_states, audio_hidden_states, timestep, **others):
+        sigma = timestep.flatten()[0] / 1000
+        alpha, shift = 1 - sigma, 0.2 * audio_hidden_states[:, :1, :1].tanh()
+
+        def velocity(x, mean):
+            y, variance = x - alpha * mean, sigma**2 + 0.09 * alpha**2
+            tone = 0.6 * torch.tanh(0.6 * alpha * y / variance)
+            return (x - mean - tone - 0.09 * alpha * (y - alpha * tone) / variance) / sigma
+
+        return velocity(hidden_states, shift), velocity(audio_hidden_states, 0)
+
+
+def ltx_2():
+    sides = {
+        "num_attention_heads": 1,
+        "attention_head_dim": 12,
+        "in_channels": 4,
+        "out_channels": 4,
+        "cross_attention_dim": 12,
+    }
+    network = ExactLtx2(
+        num_layers=1, caption_channels=8, **sides, **{f"audio_{key}": value for key, value in sides.items()}
+    )
+    text = {
+        "num_attention_heads": 1,
+        "attention_head_dim": 8,
+        "num_layers": 1,
+        "num_learnable_registers": None,
+    }
+    parts = {
+        "transformer": network.eval(),
+        "connectors": LTX2TextConnectors(
+            8,
+            1,
+            **{
+                f"{kind}_connector_{key}": value for kind in ("video", "audio") for key, value in text.items()
+            },
+        ).eval(),
+        "audio_vae": d.AutoencoderKLLTX2Audio(
+            4, ch_mult=(1,), num_res_blocks=1, latent_channels=2, mel_bins=8
+        ),
+        "vae": d.AutoencoderKLLTX2Video(
+            latent_channels=4, block_out_channels=(8,) * 4, decoder_block_out_channels=(8,) * 3
+        ),
+    }
+    parts["audio_vae"].latents_std.fill_(1)
+    return make("Flux", pipeline="LTX2Pipeline", **parts)
+
+
+def test_video_and_its_audio_are_calibrated_together():
+    torch.manual_seed(0)
+    pipeline, size = ltx_2(), {"height": 64, "width": 64, "num_frames": 33, "guidance_scale": 3.0}
+    size |= {"stg_scale": 0, "audio_stg_scale": 0, "modality_scale": 1, "audio_modality_scale": 1}
+    size |= {"guidance_rescale": 0, "audio_guidance_rescale": 0}
+
+    def prompts(count, seed):
+        return {key: value for key, value in conditions("Sana", count, seed).items() if key in MASKED} | size
+
+    def draw(scheduler, steps):
+        pipeline.scheduler, noise = scheduler, torch.Generator().manual_seed(1)
+        given = prompts(2, 1) | {"width": 96, "output_type": "latent", "return_dict": False}
+        return pipeline(num_inference_steps=steps, generator=noise, **given)
+
+    stock, fitted = pipeline.scheduler, calibrate(pipeline, 5, count=8, batch=8, **prompts(8, 0))
+    for truth, ours, theirs in zip(draw(stock, 60), draw(fitted, 5), draw(stock, 5), strict=True):
+        assert distance(ours, truth) < 0.5 * distance(theirs, truth)
+
+
+def test_a_timestep_for_each_token_is_refused_alike_in_calibration_and_after_it():
     class Unusual(d.FluxPipeline):
         def __call__(self, **options):
+            x = torch.zeros(1, 24, 16)
             self.scheduler.set_timesteps(5, mu=1)
-            act(self.scheduler, torch.zeros(1, 24, 16))
+            self.scheduler.step(x, 1000, x, per_token_timesteps=x)
 
-    with pytest.raises(chardiff.Error, match=cause):
+    with pytest.raises(chardiff.Error, match="per_token_timesteps"):
         calibrate(Unusual(**make("Flux").components), prompt=["a"])
+    with pytest.raises(chardiff.Error, match="per_token_timesteps"):
+        Unusual(**make("Flux").components | {"scheduler": calibrated("Flux")[1]})()
 
 
 def test_a_calibration_from_a_pipeline_that_packs_its_latents_runs_on_unpacked_ones():

@@ -48,6 +48,13 @@ def test_it_leads_the_stock_scheduler_at_equal_steps(psnr, size, guidance):
     assert ours > max(stock) + 2
 
 
+def test_the_manuals_example_saves_and_loads_its_scheduler(root, monkeypatch):
+    monkeypatch.chdir(root)
+    example = runpy.run_path(root / "examples/python/faster_pipeline.py")
+    assert example["pipeline"].scheduler.calibration.solver == example["scheduler"].calibration.solver
+    assert example["image"].shape == (1, 3, 32, 32)
+
+
 def test_under_a_cache_the_stock_scheduler_runs(psnr):
     with pytest.warns(UserWarning, match="the stock scheduler makes it"):
         ours, own, _ = psnr((24, 24), 4, cache=True)

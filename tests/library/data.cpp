@@ -17,7 +17,7 @@ Batch<float> all_of(const io::Path& path) {
 
 TEST_CASE("A folder of images gives its pixels in order of name, and passes over other files") {
   const testing::TemporaryFolder folder;
-  CHECK_REFUSED(all_of(folder.path()), "holds no .png, .jpg or .jpeg files");
+  CHECK_REFUSED(all_of(folder.path()), "holds no images");
   std::filesystem::create_directories(folder / "b");
   std::filesystem::create_directory_symlink(folder.path(), folder / "b/loop");
   io::Picture picture(3, 2);
@@ -46,7 +46,7 @@ TEST_CASE("Channels-last arrays get their channels first") {
   CHECK(all_of(folder / "x.npy")(1, (2 * 5 + 4) * 6 + 1) == x(1, (4 * 6 + 1) * 3 + 2));
 }
 
-TEST_CASE("Among several arrays, the samples are named or have the most axes") {
+TEST_CASE("Among several arrays, the samples are named, or have only labels beside them") {
   const testing::TemporaryFolder folder;
   const Batch<float> x = Noise{}.batch<float>(4, 3);
   const auto write = [&](Index columns) {

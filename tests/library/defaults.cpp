@@ -65,6 +65,11 @@ TEST_CASE("On cosine betas every solver is near the truth at 10 steps of make_gr
   }
 }
 
+TEST_CASE("An image's grid starts high enough to drown its layout") {
+  for (const int steps : {5, 10})
+    CHECK(default_sampler({{1, 28, 28}, Prediction::v}, steps, EulerMaruyama{}).grid.levels[0].ratio() > 14);
+}
+
 TEST_CASE("A grid that is safe is not changed") {
   const ModelOptions options{.shape = {1}};
   for (const int steps : {2, 5, 20, 100})

@@ -122,7 +122,7 @@ double flow_error(const Sampler& sampler) {
 
 Grid public_grid(const std::string& name) {
   return SchedulerConfig::read(testing::source_path("tests/data/diffusers/configs/" + name + ".json"))
-      .sampler(4, {}, 4096)
+      .sampler(4)
       .grid;
 }
 
@@ -136,9 +136,6 @@ void check_levels(const std::string& name, const Value& value, const std::array<
 }
 
 TEST_CASE("Public models' configs give their pipelines' levels") {
-  check_levels("flux-schnell", &Level::sigma, {1, 0.75, 0.5, 0.25});
-  check_levels("flux-dev", &Level::sigma, {1, 0.9045, 0.7595, 0.5128});
-  check_levels("qwen-image", &Level::sigma, {1, 0.7667, 0.4556, 0.02});
   check_levels("cogvideox-2b", &Level::time, {999, 749, 499, 249});
   check_levels("cogvideox-2b", [](const Level& level) { return level.alpha * level.alpha; },
                {0, 0.010966, 0.095970, 0.390890});
@@ -152,16 +149,25 @@ TEST_CASE("Public models' configs give their pipelines' levels") {
   CHECK(angle.sigma == Approx(std::sin(angle.time * M_PI / 2)));
 }
 
-TEST_CASE("The pipeline beside a flow config decides whose levels are shifted") {
+TEST_CASE("Levels that a flow config does not fix are refused, and can be given") {
+  for (const char* name : {"flux-schnell", "flux-dev", "qwen-image", "flux2-klein", "krea-2"})
+    CHECK_REFUSED(public_grid(name), "does not fix the run's levels");
   const testing::TemporaryFolder folder;
   std::filesystem::create_directory(folder / "scheduler");
-  const io::Path path = folder.write(
-      "scheduler/scheduler_config.json",
-      R"({"_class_name": "FlowMatchEulerDiscreteScheduler", "shift": 1, "base_image_seq_len": 256})");
-  for (const auto& [name, last] : {std::pair{"StableDiffusion3", 0.001}, {"Flux", 0.25}}) {
-    (void)folder.write("model_index.json", text(R"({"_class_name": ")", name, R"(Pipeline"})"));
-    CHECK(SchedulerConfig::read(path).sampler(4).grid.levels[3].sigma == Approx(last));
-  }
+  const io::Path path = folder.write("scheduler/scheduler_config.json",
+                                     R"({"_class_name": "FlowMatchEulerDiscreteScheduler", "shift": 1})");
+  (void)folder.write("model_index.json", R"({"_class_name": "StableDiffusion3Pipeline"})");
+  CHECK(SchedulerConfig::read(path).sampler(4).grid.levels[3].sigma == Approx(0.001));
+  (void)folder.write("model_index.json", R"({"_class_name": "NewPipeline"})");
+  const auto unknown = SchedulerConfig::read(path);
+  CHECK_REFUSED(unknown.sampler(4), "NewPipeline may set its own");
+
+  const Grid given = Grid::from_sigmas(unknown.schedule(), {1, 0.967, 0.767});
+  CHECK(given == Grid::from_sigmas(unknown.schedule(), {1, 0.967, 0.767, 0}));
+  CHECK(given.levels[0].alpha == 0);
+  CHECK(given.levels[2].time == Approx(767));
+  CHECK(Grid::from_sigmas(Schedule::discrete(), {14.6}).levels[0].ratio() == Approx(14.6));
+  CHECK_REFUSED(Grid::from_sigmas(unknown.schedule(), {14.6}), "from 0 to 1");
 }
 
 TEST_CASE("Every solver follows the flow on EDM's schedules") {

@@ -1,3 +1,7 @@
+#include <sys/resource.h>
+
+#include <csignal>
+
 #include "chardiff/fit/refine.hpp"
 #include "support/fields.hpp"
 #include "support/gaussian.hpp"
@@ -17,13 +21,13 @@ Batch<double> walks(Index rows, Index dimension, std::uint64_t seed) {
 
 detail::LongRuns<double> long_runs(const Model<double>& model, const Batch<double>& noise) {
   const Sampler sampler = detail::long_sampler(model.options(), detail::tuning::long_steps, 0.7);
-  std::vector parts{std::make_shared<const Batch<double>>(noise)};
+  std::vector parts{std::make_shared<const detail::Kept<double>>(noise)};
   const auto keep = [&](const Progress<double>& progress) {
-    parts.push_back(std::make_shared<const Batch<double>>(progress.clean));
+    parts.push_back(std::make_shared<const detail::Kept<double>>(progress.clean));
     return true;
   };
   (void)sample(model, sampler, {.start = noise, .observer = keep});
-  return {sampler, parts};
+  return {sampler, {parts}};
 }
 
 /// Long runs of a small model, and all that a fit makes of them.
@@ -35,6 +39,62 @@ struct Bench {
 
   explicit Bench(Model<double> studied) : model(std::move(studied)) { study.few = study.runs.head(6); }
 };
+
+TEST_CASE("Short vectors step in tiles as they would one at a time") {
+  const Bench bench(testing::two_tones<double>({{GENERATE(1, 5, 32)}}));
+  detail::FittedTable table = detail::regress(bench.study, bench.grid, true, {0, 20}).table;
+  detail::tie(bench.study, table, bench.grid);
+  detail::TableRun<double> single(table, 41);
+  detail::TileRun<double> tiled(table, 41);
+  Batch<double> x = Noise{3}.batch<double>(41, bench.model.dimension());
+  Batch<double> y = x;
+  single.start(x);
+  tiled.start(y);
+  for (int step = 0; step < bench.grid.steps(); ++step) {
+    Batch<double> clean = bench.model.denoise(x, bench.grid.levels[step]);
+    clean.row(35) *= 40;  // It takes the tied weights.
+    single.step(x, clean.data(), bench.grid.move(step));
+    tiled.step(y, clean.data(), bench.grid.move(step));
+    CHECK(relative_error(y, x) < 1e-9);
+  }
+  CHECK(tiled.strays() == single.strays());
+}
+
+TEST_CASE("Long runs in groups and on disk give the same states, and a folder with no room is named") {
+  const Sampler sampler = detail::long_sampler({{7}}, 6, 0.7);
+  const auto file = std::make_shared<detail::SpillFile>();
+  const auto group = [&](Index first, Index count, const std::shared_ptr<detail::SpillFile>& place) {
+    std::vector<detail::LongRuns<double>::Array> parts;
+    for (std::uint64_t k = 0; k <= 6; ++k)
+      parts.push_back(
+          std::make_shared<const detail::Kept<double>>(Noise{k}.batch<double>(count, 7, first), place));
+    return parts;
+  };
+  const detail::LongRuns<double> whole(sampler, {group(0, 10, nullptr)});
+  const detail::LongRuns<double> split(sampler, {group(0, 4, file), group(4, 4, file), group(8, 2, file)});
+  CHECK(split.all().count == 10);
+  CHECK(relative_error(split.states({0.8, 0.6}, {3, 6}), whole.states({0.8, 0.6}, {3, 6})) < 1e-14);
+
+  rlimit before{};
+  getrlimit(RLIMIT_FSIZE, &before);
+  const rlimit full{100, before.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &full);
+  const std::string message = testing::refusal([&] { group(0, 4, file); });
+  setrlimit(RLIMIT_FSIZE, &before);
+  std::signal(SIGXFSZ, handler);
+  CHECK(message.contains("set TMPDIR to a folder with room"));
+}
+
+TEST_CASE("The folded cosine transform is the plain one") {
+  const Layout layout =
+      GENERATE(Layout{2, 48, 48}, Layout{1, 60, 104}, Layout{1, 128, 98}, Layout{1, 100, 128});
+  const detail::FoldedCosineFrame<double> folded(layout);
+  const Batch<double> x = Noise{}.batch<double>(2, layout.dimension());
+  CHECK(relative_error(slices_of<double>(folded, x), slices_of<double>(CosineFrame<double>(layout), x)) <
+        1e-12);
+  CHECK_NOTHROW(check_frame<double>(folded));
+}
 
 TEST_CASE("Bands are an orthonormal basis, for any kind of sample") {
   const Shape shape = GENERATE(Shape{1}, Shape{5}, Shape{300}, Shape{7, 33}, Shape{2, 200}, Shape{3, 11, 6},
@@ -168,7 +228,7 @@ TEST_CASE("The adjoint of a fitted run is the gradient that differences give") {
                                    out = plain.pullback(x, query, plain.denoise(x, query), v, 1e-6);
                                  })};
   const detail::Regression start = detail::regress(bench.study, bench.grid, with_start, {0, 20});
-  const ConstView<double> noise = bench.runs.part(0, {0, 3});
+  const Batch<double> noise = bench.runs.part(0, {0, 3});
   const Batch<double> on_samples = Noise{5}.batch<double>(3, noise.cols());
   std::vector<detail::FittedRow> gradient =
       detail::Adjoint<double>(bench.model, start.table, bench.grid, noise, 0).gradient(on_samples);

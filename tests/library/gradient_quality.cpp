@@ -47,6 +47,12 @@ TEST_CASE("The default guide's last step does not push samples off their modes w
   CHECK(testing::guide_sweep::run(bits, "heun", 5, 2048, 1).guided_off < 0.05);
 }
 
+TEST_CASE("The default guide does no harm where the start lacks the data's mean", "[quality]") {
+  const Mixture<float> bits(testing::sparse_bits(0.5));
+  for (const int steps : {2, 3, 5})
+    CHECK(testing::guide_sweep::run(bits, "euler-maruyama", steps, 4096, 2).w2 < 1.05);
+}
+
 TEST_CASE("The default guide keeps samples on narrow modes and thin planes", "[quality]") {
   for (const auto& components : {testing::ring(), testing::thin_plane()}) {
     for (const char* solver : {"ddim", "euler-maruyama", "dpmpp-2m"}) {

@@ -37,6 +37,18 @@ class Bands {
     sort(values, mean_.data());
   }
 
+  /// For a `tile` of vectors side by side. Their whole transform becomes a turn of the channels.
+  Bands(const Bands& one, Index tile)
+      : layout_{{one.dimension(), 1, 1, tile}, one.layout_.centres, one.layout_.spreads, one.matrix()},
+        transform_(layout_.volume, layout_.channel_axes),
+        starts_(one.starts_),
+        mean_(dimension()),
+        whole_{layout_.channel_axes.template cast<Scalar>(),
+               layout_.channel_axes.transpose().template cast<Scalar>()} {
+    for (Index& start : starts_) start *= tile;
+    for (Index j = 0; j < dimension(); ++j) mean_[j] = one.mean_[j / tile];
+  }
+
   [[nodiscard]] const BandLayout& layout() const { return layout_; }
   [[nodiscard]] Index dimension() const { return layout_.volume.dimension(); }
   [[nodiscard]] Index count() const { return std::ssize(starts_) - 1; }
@@ -46,6 +58,7 @@ class Bands {
   [[nodiscard]] const Scalar* mean() const { return mean_.data(); }
 
   void project(const Scalar* x, Scalar* coefficients, TransformRoom<Scalar>& room) const {
+    if (order_.empty()) return turn_tile(whole_.first, x, coefficients, false);
     Scalar* values = transform_.project(x, room);
     turn_coarse(forward_, values);
     sort(values, coefficients);
@@ -53,6 +66,7 @@ class Bands {
 
   /// x += the sample with these coefficients.
   void lift(const Scalar* coefficients, Scalar* x, TransformRoom<Scalar>& room) const {
+    if (order_.empty()) return turn_tile(whole_.second, coefficients, x, true);
     Scalar* values = room.pair().first;
     for_values(dimension(), 1, [&](Index from, Index length) {
       for (Index j = from; j < from + length; ++j) values[order_[j]] = coefficients[j];
@@ -74,6 +88,24 @@ class Bands {
   }
 
  private:
+  /// The transform of a vector, with a row for each coefficient.
+  [[nodiscard]] Batch<float> matrix() const {
+    Batch<float> rows(dimension(), dimension());
+    TransformRoom<Scalar> room(dimension());
+    for (Index j = 0; j < dimension(); ++j) {
+      std::vector<Scalar> unit(dimension());
+      unit[j] = 1;
+      project(unit.data(), room.spare(), room);
+      for (Index k = 0; k < dimension(); ++k) rows(k, j) = static_cast<float>(room.spare()[k]);
+    }
+    return rows;
+  }
+
+  void turn_tile(const Batch<Scalar>& matrix, const Scalar* from, Scalar* to, bool add) const {
+    const Index tile = layout_.volume.width;
+    PackedMatrix<Scalar>::multiply_rows(matrix, from, tile, tile, to, tile, add);
+  }
+
   void sort(const Scalar* values, Scalar* sorted) const {
     for_values(dimension(), 1, [&](Index from, Index length) {
       for (Index j = from; j < from + length; ++j) sorted[j] = values[order_[j]];
@@ -88,13 +120,14 @@ class Bands {
     for (Index k = 0; k < matrix.rows(); ++k) values[layout_.coarse[k]] = to[k];
   }
 
-  const BandLayout& layout_;
+  BandLayout layout_;
   VolumeTransform<Scalar> transform_;
   PackedMatrix<Scalar> forward_;
   PackedMatrix<Scalar> back_;
   std::vector<Index> starts_;
   std::vector<std::uint32_t> order_;
   std::vector<Scalar> mean_;
+  std::pair<Batch<Scalar>, Batch<Scalar>> whole_;  // For a tile: forward and back.
 };
 
 }  // namespace chardiff::detail

@@ -22,18 +22,23 @@ class SharedBands {
 
   [[nodiscard]] const BandLayout& layout() const { return layout_; }
 
+  /// For one sample, or for a `tile` of short vectors side by side. All tiles have one size.
   template <class Scalar>
-  [[nodiscard]] const Bands<Scalar>& in() const {
+  [[nodiscard]] const Bands<Scalar>& in(Index tile = 1) const {
     const std::scoped_lock lock(mutex_);
-    std::shared_ptr<const void>& made = made_[sizeof(Scalar) == sizeof(double)];
-    if (!made) made = std::make_shared<const Bands<Scalar>>(layout_);
+    std::shared_ptr<const void>& made =
+        made_[(sizeof(Scalar) == sizeof(double) ? 1 : 0) + (tile > 1 ? 2 : 0)];
+    if (!made) {
+      const auto one = std::make_shared<const Bands<Scalar>>(layout_);
+      made = tile > 1 ? std::make_shared<const Bands<Scalar>>(*one, tile) : one;
+    }
     return *static_cast<const Bands<Scalar>*>(made.get());
   }
 
  private:
   BandLayout layout_;
   mutable std::mutex mutex_;
-  mutable std::array<std::shared_ptr<const void>, 2> made_;
+  mutable std::array<std::shared_ptr<const void>, 4> made_;
 };
 
 /// Weights that differ from pixel to pixel, as functions of that pixel's estimate of x0 and its last change.
@@ -96,6 +101,10 @@ struct FittedRow {
   Signs least{};
   Signs most{};
 
+  [[nodiscard]] bool usual(std::size_t sign, double value) const {
+    return value >= least[sign] && value <= most[sign];
+  }
+
   bool operator==(const FittedRow&) const = default;
 };
 
@@ -151,6 +160,26 @@ struct FittedTable {
   bool operator==(const FittedTable& other) const {
     return rows == other.rows && terms == other.terms && bands->layout() == other.bands->layout();
   }
+};
+
+/// One batch's run through the steps of a table, which must outlive it. Nothing is allocated in a step.
+///
+/// Each sample watches itself, at no model call. Once its signs are unlike any that the fit saw, as under a
+/// new kind of prompt, it takes the tied weights for the rest of the run.
+template <class Scalar>
+class FittedRun {
+ public:
+  FittedRun() = default;
+  FittedRun(const FittedRun&) = delete;
+  FittedRun& operator=(const FittedRun&) = delete;
+  virtual ~FittedRun() = default;
+
+  /// Turns unit noise into the first state, in place, by the table's first row.
+  virtual void start(View<Scalar> x) = 0;
+  /// Moves x in place, given the model's estimate of x0 there.
+  virtual void step(View<Scalar> x, const Scalar* clean, const Move& move) = 0;
+  /// For how many samples the model has behaved like another. Even the tied weights rely on its not doing so.
+  [[nodiscard]] virtual Index strays() const = 0;
 };
 
 }  // namespace chardiff::detail

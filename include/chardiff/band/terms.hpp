@@ -65,26 +65,16 @@ class Terms {
     }
   }
 
-  /// Of the latest estimate, in units of each channel's spread. The floors keep a value that is all but
-  /// constant from seeming to change by a large factor.
+  /// Of the latest estimate, in units of each channel's spread.
   [[nodiscard]] Signs signs(Index i) const {
-    const BandLayout& layout = bands_->layout();
-    const Index size = layout.volume.pixels();
-    Signs sums{};
-    for (Index c = 0; c < layout.volume.channels; ++c) {
-      const auto inverse = static_cast<Scalar>(1 / layout.spreads[c]);
-      const auto u =
-          (ConstLine<Scalar>(line(i, 0) + c * size, size) - static_cast<Scalar>(layout.centres[c])) * inverse;
-      sums[0] += u.sum();
-      sums[1] += u.square().sum();
-      sums[2] += u.square().square().sum();
-      sums[3] += (ConstLine<Scalar>(line(i, 2) + c * size, size) * inverse).square().sum();
-    }
-    sums[4] = ConstLine<Scalar>(line(i, 1), lines_.cols()).square().sum();
-    for (double& sum : sums) sum /= static_cast<double>(lines_.cols());
-    const double energy = std::log(sums[1] + 0.01);
-    return {sums[0], energy, std::log(sums[2] + 1e-4) - 2 * energy, std::log(sums[3] + 1e-4),
-            std::log(sums[4] + 0.01)};
+    const auto all = signs_of<Eigen::Array<double, 1, 1>>(i, [](const auto& values) { return values.sum(); });
+    return {all[0][0], all[1][0], all[2][0], all[3][0], all[4][0]};
+  }
+
+  /// The same for each pixel apart, in a tile of vectors.
+  template <Index Pixels>
+  [[nodiscard]] auto signs_by_pixel(Index i) const {
+    return signs_of<Eigen::Array<Scalar, Pixels, 1>, Pixels>(i, [](const auto& values) { return values; });
   }
 
   /// out = DDIM's state at a level.
@@ -124,6 +114,34 @@ class Terms {
   }
 
  private:
+  /// `add(values)` is what a channel's values add to a `Total`. The floors keep a value that is all but
+  /// constant from seeming to change by a large factor.
+  template <class Total, int Pixels = Eigen::Dynamic, class Add>
+  [[nodiscard]] std::array<Total, 5> signs_of(Index i, const Add& add) const {
+    const BandLayout& layout = bands_->layout();
+    const Index size = layout.volume.pixels();
+    std::array<Total, 5> sums;
+    sums.fill(Total::Zero());
+    for (Index c = 0; c < layout.volume.channels; ++c) {
+      const auto values = [&](Index at) {
+        return Eigen::Map<const Eigen::Array<Scalar, Pixels, 1>>(line(i, at) + c * size, size);
+      };
+      const auto inverse = static_cast<Scalar>(1 / layout.spreads[c]);
+      const auto u = (values(0) - static_cast<Scalar>(layout.centres[c])) * inverse;
+      sums[0] += add(u);
+      sums[1] += add(u.square());
+      sums[2] += add(u.square().square());
+      sums[3] += add((values(2) * inverse).square());
+      sums[4] += add(values(1).square());
+    }
+    for (Total& sum : sums) sum /= lines_.cols() / sum.size();
+    const auto floored = [&](int k, double floor) -> Total {
+      return (sums[k] + static_cast<Total::Scalar>(floor)).log();
+    };
+    const Total energy = floored(1, 0.01);
+    return {sums[0], energy, floored(2, 1e-4) - 2 * energy, floored(3, 1e-4), floored(4, 0.01)};
+  }
+
   auto& depth(this auto& self, Signal signal) { return self.depths_[static_cast<int>(signal)]; }
 
   /// A sample has three lines of pixels. Then each signal has its value, and a ring of its changes.

@@ -49,6 +49,7 @@ struct Budget {
                          std::min<Index>(8192, holding(17)));
     }
     least_few_ = holding(12);
+    held_ = std::min(fitted, held_runs(dimension));
     if (!options.validate) checked = 0;
 
     for (const RunOutline& outline : outlines) {
@@ -57,24 +58,25 @@ struct Budget {
       if (steps <= max_fitted_steps) long_steps = std::max(long_steps, tuning::long_steps * steps / 10);
       const Index search = outline.grid && !outline.part_way ? 0 : LevelSearch::trials(steps) * few(steps);
       const Index fit =
-          outline.solver ? 0 : few(steps) + fitted * (options.refine ? 1 + 2 * refining_passes : 1);
+          outline.solver ? 0 : few(steps) + held_ + (options.refine ? 2 * refining_passes * fitted : 0);
       // The plain sampler usually runs at three more lengths before it does as well.
       cost += steps * (search + fit + batch + checked * (sketched ? 2 : 8)) + (sketched ? 3 * checked : 0);
     }
-    require(runs <= (Index{1} << 32) / dimension / long_steps,
-            "calibration holds its long runs in memory, which is limited to 2^32 values; got ", runs,
-            " runs of ", long_steps, " steps of ", dimension, ", so give a smaller count, or none");
+    require(runs <= (Index{1} << 36) / dimension / long_steps,
+            "the long runs are limited to 2^36 values; got ", runs, " runs of ", long_steps, " steps of ",
+            dimension, ", so give a smaller count, or none");
     if (cost > 0) cost += long_steps * (runs + (sketched ? 0 : 2 * checked));
   }
 
   /// The first of the fitted runs, on which levels are tried. Shorter runs can afford more, and need them.
   [[nodiscard]] Index few(int steps) const {
     return std::clamp<Index>(std::max(fitted / std::min(steps, 10), least_few_), 4,
-                             std::min<Index>(fitted, 64));
+                             std::min<Index>(held_, 64));
   }
 
  private:
   Index least_few_ = 0;
+  Index held_ = 0;
 };
 
 }  // namespace chardiff::detail

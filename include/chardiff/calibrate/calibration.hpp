@@ -12,6 +12,7 @@
 #include "chardiff/guide/projection.hpp"
 #include "chardiff/sample.hpp"
 #include "chardiff/solver/defaults.hpp"
+#include "chardiff/solver/fitted.hpp"
 
 namespace chardiff {
 

@@ -62,19 +62,24 @@ class Survey {
     meter.begin(stage == Stage::check ? "checking" : "long runs");
     const Sampler sampler = long_sampler(model.options(), steps, spread);
     const Noise noise{stage_seed(options, stage), Purpose::calibration};
-    const Array start = std::make_shared<const Batch<Scalar>>(noise.batch<Scalar>(count, model.dimension()));
+    const Index dimension = model.dimension();
+    const bool large = count * dimension * (steps + 1) * Index{sizeof(Scalar)} > 1'200'000'000;
+    spill_ = large ? std::make_shared<SpillFile>() : nullptr;
     const ModelOptions& own = model.options();
-    const std::string key = text(own.id, '\n', own.condition, '\n', own.shape, sizeof(Scalar), ' ',
-                                 stage_seed(options, stage), ' ', count, ' ', steps, ' ', spread);
-    for (int place = 0;;) {
-      const std::string name = text(Fingerprint().add(key).hex(), '.', place);
-      std::vector<Array> parts{start};
-      if (walk_with_memory(sampler, name, parts)) {
-        names_.push_back(name);
-        return {sampler, std::move(parts)};
+    std::vector<std::vector<Array>> groups;
+    for_tiles(count, held_runs(dimension), [&](Index first, Index size) {
+      const Array start = kept(noise.batch<Scalar>(size, dimension, first));
+      const std::string key = text(own.id, '\n', own.condition, '\n', own.shape, sizeof(Scalar), ' ',
+                                   stage_seed(options, stage), ' ', first + size, ' ', steps, ' ', spread);
+      std::vector<Array>& parts = groups.emplace_back();
+      for (int place = 0;;) {
+        const std::string name = text(Fingerprint().add(key).hex(), '.', place);
+        parts = {start};
+        if (walk_with_memory(sampler, name, first, parts)) return names_.push_back(name);
+        if (options.team.agreed(leads() && model.memory().give_up(name)) == 0) ++place;
       }
-      if (options.team.agreed(leads() && model.memory().give_up(name)) == 0) ++place;
-    }
+    });
+    return {sampler, std::move(groups)};
   }
 
   /// Estimates of x0 at high noise, from other noise than the long runs'. They vary along just the coarse
@@ -84,9 +89,10 @@ class Survey {
     if (options.any_size || (conditions > 0 && conditions < tuning::many_conditions)) return {};
     // Ten times the spread is about where fitted runs start.
     const Sampler sampler{Dpmpp{}, karras_grid(model.options(), spread, 2, 200, 10)};
+    const Index held = held_runs(model.dimension());
     Batch<Scalar> x = Noise{seed(), Purpose::calibration, 1}.batch<Scalar>(
-        std::min<Index>(256, 8 * budget.fitted), model.dimension());
-    for_tiles(x.rows(), budget.fitted, [&](Index first, Index size) {
+        std::min({Index{256}, 8 * budget.fitted, 4 * held}), model.dimension());
+    for_tiles(x.rows(), std::min(budget.fitted, held), [&](Index first, Index size) {
       x.middleRows(first, size) =
           sample(model, sampler, {.start = ConstView<Scalar>(x).slice(first, size)}).samples;
     });
@@ -107,48 +113,57 @@ class Survey {
 
   [[nodiscard]] bool leads() const { return options.team.rank == 0; }
 
+  [[nodiscard]] Array kept(Batch<Scalar> values) const {
+    return std::make_shared<const Kept<Scalar>>(std::move(values), spill_);
+  }
+
   /// What the first rank's memory holds.
   [[nodiscard]] Array find(const std::string& name, int step, Index rows) const {
     Array found = leads() ? model.memory().find(name, step) : nullptr;
     if (options.team.agreed(found && found->rows() == rows && found->cols() == model.dimension()) == 0)
       return nullptr;
-    if (options.team.size == 1) return found;
-    Batch<Scalar> all = leads() ? *found : Batch<Scalar>::Zero(rows, model.dimension());
+    if (options.team.size == 1 && (found->spilled() || !spill_)) return found;
+    Batch<Scalar> all = leads() ? found->all() : Batch<Scalar>::Zero(rows, model.dimension());
     share_rows<Scalar>(all, options.team);
-    return std::make_shared<const Batch<Scalar>>(std::move(all));
+    return kept(std::move(all));
   }
 
   /// Adds each step's estimates to the noise in `parts`. A model can change at a few levels or under a few
   /// prompts alone, so each step that was kept is asked again for one quarter of the runs in turn, and the
   /// last for them all. Returns false if an answer differs.
-  bool walk_with_memory(const Sampler& sampler, const std::string& name, std::vector<Array>& parts) const {
-    Batch<Scalar> x = static_cast<Scalar>(sampler.grid.start_scale) * *parts[0];
-    Array kept = find(name, 0, x.rows());
-    for (Stepper<Scalar> run(sampler); !run.done(); run.advance(x, *parts.back())) {
+  bool walk_with_memory(const Sampler& sampler, const std::string& name, Index first_run,
+                        std::vector<Array>& parts) const {
+    Batch<Scalar> x = static_cast<Scalar>(sampler.grid.start_scale) * parts[0]->all();
+    Batch<Scalar> clean(x.rows(), x.cols());
+    Array old = find(name, 0, x.rows());
+    for (Stepper<Scalar> run(sampler); !run.done(); run.advance(x, clean)) {
       const Level level = run.prepare(x);
       const int step = run.step_index();
-      const Array next = kept && step + 1 < sampler.grid.steps() ? find(name, step + 1, x.rows()) : nullptr;
-      Batch<Scalar> fresh(x.rows(), x.cols());
+      const Array next = old && step + 1 < sampler.grid.steps() ? find(name, step + 1, x.rows()) : nullptr;
+      if (old) clean = old->all();
       // The quarters are always asked apart, as a network's rounding may depend on its batch.
       for (Index quarter = 0; quarter < 4; ++quarter) {
-        if (next && quarter != step % 4) continue;
         const Index first = quarter * x.rows() / 4;
         const Index size = (quarter + 1) * x.rows() / 4 - first;
-        fresh.middleRows(first, size) =
-            model.denoise(ConstView<Scalar>(x).slice(first, size), {level, first});
-        if (kept &&
-            (fresh.middleRows(first, size) - kept->middleRows(first, size)).rowwise().norm().maxCoeff() >
-                1e-3 * spread * std::sqrt(x.cols()))
+        if (size == 0 || (next && quarter != step % 4)) continue;
+        const Batch<Scalar> fresh =
+            model.denoise(ConstView<Scalar>(x).slice(first, size), {level, first_run + first});
+        if (!old) {
+          clean.middleRows(first, size) = fresh;
+        } else if ((fresh - clean.middleRows(first, size)).rowwise().norm().maxCoeff() >
+                   1e-3 * spread * std::sqrt(x.cols())) {
           return false;
+        }
       }
-      parts.push_back(kept ? kept : std::make_shared<const Batch<Scalar>>(std::move(fresh)));
-      if (!kept && leads()) model.memory().keep(name, step, parts.back());
-      kept = next;
+      parts.push_back(old ? old : kept(clean));
+      if (!old && leads()) model.memory().keep(name, step, parts.back());
+      old = next;
     }
     return true;
   }
 
   std::vector<std::string> names_;
+  std::shared_ptr<SpillFile> spill_;  // For the runs that are being made, if they are large.
 };
 
 }  // namespace chardiff::detail

@@ -37,9 +37,9 @@ class ToData {
         sketch_(sketch),
         outline_(outline),
         runs_(survey.long_runs(survey.budget.runs, survey.budget.long_steps, Stage::long_runs)),
-        match_(model_, sketch, runs_.samples(runs_.all()), stage_seed(survey.options, Stage::start)),
-        critic_(model_, runs_.samples(runs_.all()), survey.spread, match_.miss,
-                stage_seed(survey.options, Stage::check)) {
+        samples_(runs_.samples(runs_.all())),
+        match_(model_, sketch, samples_, stage_seed(survey.options, Stage::start)),
+        critic_(model_, samples_, survey.spread, match_.miss, stage_seed(survey.options, Stage::check)) {
     if (survey.options.validate) match_.require_related(runs_.grid().levels.end()[-2].ratio());
   }
 
@@ -174,6 +174,7 @@ class ToData {
   const Sketch<Scalar>& sketch_;
   const RunOutline& outline_;
   LongRuns<Scalar> runs_;
+  Batch<Scalar> samples_;
   DataMatch<Scalar> match_;
   Critic<Scalar> critic_;
 };

@@ -40,7 +40,7 @@ Sampler fit_solver(Survey<Scalar>& survey, const Study<Scalar>& study, const Run
       levels_for(study, outline, outline.part_way ? &outline.grid->levels[0] : nullptr,
                  [&](const Grid& tried) { return regress(study, tried, start, study.few).loss; });
   survey.meter.begin("fitting");
-  const Regression regression = regress(study, grid, start, study.runs);
+  const Regression regression = regress(study, grid, start, study.held);
   survey.meter.begin("refining");
   FittedTable table = survey.options.refine ? refine(study, regression, grid) : regression.table;
   tie(study, table, grid);

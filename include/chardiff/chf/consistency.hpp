@@ -23,6 +23,11 @@ struct Residual {
   double count = 0;  ///< Samples, over all ranks.
 
   [[nodiscard]] double loss() const { return weights.dot(values.cwiseAbs2()); }
+
+  /// For the exact residual: N times the loss, less what perfect samples have by chance.
+  [[nodiscard]] double excess() const {
+    return std::max(0.0, loss() * count - static_cast<double>(values.size()));
+  }
 };
 
 /// For each sample, N/2 times the gradient of a loss is A + (d mu / d x) B = A + (I + sigma^2 Hessian) B.

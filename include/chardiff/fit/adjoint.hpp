@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "chardiff/band/run.hpp"
 #include "chardiff/fit/study.hpp"
 #include "chardiff/fit/sums.hpp"
 
@@ -15,6 +16,11 @@ namespace chardiff::detail {
 template <class Scalar>
 class Adjoint {
  public:
+  /// The most runs to take at once, for under a gigabyte. Each holds some 15 values for each step and pixel.
+  static Index most_runs(Index dimension, int steps) {
+    return std::max<Index>(1, 200'000'000 / (15 * (steps + 1) * dimension));
+  }
+
   /// Makes the runs, and keeps what each row weighed.
   Adjoint(const Model<Scalar>& model, const FittedTable& table, const Grid& grid, ConstView<Scalar> noise,
           Index first)
@@ -27,9 +33,9 @@ class Adjoint {
         terms_{{bands_, table.terms, noise.rows()}},
         states_{noise} {
     rooms_.each(rows(), [&](Index i, auto& room) { terms_[0].begin(i, &states_[0](i, 0), room); });
-    table.has_start() ? TableRun<Scalar>::start(table, states_[0])
+    table.has_start() ? TableRun<Scalar>(table, rows()).start(states_[0])
                       : void(states_[0] *= static_cast<Scalar>(grid.start_scale));
-    TableRun<Scalar> run(table, noise);
+    TableRun<Scalar> run(table, rows());
     for (int step = 0; step < grid.steps(); ++step) {
       Batch<Scalar> x = states_.back();
       estimates_.push_back(model.denoise(x, {grid.levels[step], first}));

@@ -82,6 +82,9 @@ struct Runs {
   [[nodiscard]] Runs head(Index most) const { return {first, std::min(count, most)}; }
 };
 
+/// The most runs of this dimension that a stage works on at once. It holds a dozen values for each of theirs.
+inline Index held_runs(Index dimension) { return std::max<Index>(8, (Index{3} << 22) / dimension); }
+
 /// Long runs of a model, each from its own noise. Only the noise and the estimates of x0 are kept: the state
 /// at any level is a fixed sum of those.
 template <class Scalar>
@@ -89,9 +92,9 @@ class LongRuns {
  public:
   using Array = typename Memory<Scalar>::Array;
 
-  /// `parts` holds the noise, and then the estimate of each step.
-  LongRuns(const Sampler& sampler, std::vector<Array> parts)
-      : grid_(sampler.grid), parts_(std::move(parts)), path_(steps(), steps()) {
+  /// Each group of runs has its noise, and then the estimate of each step. All but the last are of one size.
+  LongRuns(const Sampler& sampler, std::vector<std::vector<Array>> groups)
+      : grid_(sampler.grid), groups_(std::move(groups)), path_(steps(), steps()) {
     // The solver is linear, so on unit estimates it gives their weights.
     Stepper<Scalar> stepper(sampler);
     Batch<Scalar> x = Batch<Scalar>::Zero(1, steps());
@@ -106,12 +109,16 @@ class LongRuns {
 
   [[nodiscard]] const Grid& grid() const { return grid_; }
   [[nodiscard]] int steps() const { return grid_.steps(); }
-  [[nodiscard]] Runs all() const { return {0, parts_[0]->rows()}; }
-  [[nodiscard]] ConstView<Scalar> samples(Runs runs) const { return part(steps(), runs); }
+  [[nodiscard]] Runs all() const {
+    return {0, (std::ssize(groups_) - 1) * groups_[0][0]->rows() + groups_.back()[0]->rows()};
+  }
+  [[nodiscard]] Batch<Scalar> samples(Runs runs) const { return part(steps(), runs); }
 
   /// The noise, or the estimate of call `index - 1`.
-  [[nodiscard]] ConstView<Scalar> part(Index index, Runs runs) const {
-    return ConstView<Scalar>(*parts_[index]).slice(runs.first, runs.count);
+  [[nodiscard]] Batch<Scalar> part(Index index, Runs runs) const {
+    std::vector<double> weights(steps() + 1);
+    weights[index] = 1;
+    return sum(weights, runs);
   }
 
   /// Where the runs are at any level.
@@ -122,13 +129,7 @@ class LongRuns {
     interpolate(level, [&](Index k, double share) {
       add_multiple(&weights[1], level.alpha * share, &path_(k, 0), steps());
     });
-    Batch<Scalar> x = Batch<Scalar>::Zero(runs.count, parts_[0]->cols());
-    for_values(x.size(), 1, [&](Index first, Index size) {
-      for (Index k = 0; k <= steps(); ++k) {
-        if (weights[k] != 0) add_multiple(x.data() + first, weights[k], part(k, runs).data() + first, size);
-      }
-    });
-    return x;
+    return sum(weights, runs);
   }
 
   /// What stands for the unit noise of short runs on a grid. If they start `part_way`, it is on the path.
@@ -146,6 +147,26 @@ class LongRuns {
   }
 
  private:
+  [[nodiscard]] Batch<Scalar> sum(const std::vector<double>& weights, Runs runs) const {
+    const Index columns = groups_[0][0]->cols();
+    const Index group = groups_[0][0]->rows() * columns;
+    Batch<Scalar> x(runs.count, columns);
+    for_parts(x.size(), 1 << 15, [&](Index from, Index length) {
+      Batch<Scalar> room(1, length);
+      std::fill_n(x.data() + from, length, 0);
+      for (Index done = from, size = 0; done < from + length; done += size) {
+        const Index at = runs.first * columns + done;
+        size = std::min(from + length - done, group - at % group);
+        for (Index k = 0; k <= steps(); ++k) {
+          if (weights[k] != 0)
+            add_multiple(x.data() + done, weights[k],
+                         groups_[at / group][k]->read(at % group, size, room.data()), size);
+        }
+      }
+    });
+    return x;
+  }
+
   /// Cubic interpolation in log(sigma / alpha): calls `visit(k, share)` on the levels around this one.
   template <class Visit>
   void interpolate(const Level& level, const Visit& visit) const {
@@ -163,7 +184,7 @@ class LongRuns {
   }
 
   Grid grid_;
-  std::vector<Array> parts_;
+  std::vector<std::vector<Array>> groups_;
   Batch<double> path_;  // Row k: the estimates' weights in x / alpha at level k.
 };
 

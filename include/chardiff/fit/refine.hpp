@@ -51,6 +51,36 @@ class Adam {
   int steps_ = 0;
 };
 
+/// The gradient of the loss in a table's weights, summed over some runs.
+template <class Scalar>
+std::vector<FittedRow> loss_gradient(const Study<Scalar>& study, const FittedTable& table, const Grid& grid,
+                                     Runs runs, std::uint32_t round) {
+  const auto frequencies = study.frequencies(round);
+  std::vector<FittedRow> total;
+  for_tiles(runs.count, Adjoint<Scalar>::most_runs(study.bands.dimension(), grid.steps()),
+            [&](Index from, Index count) {
+              const Runs some{runs.first + from, count};
+              Adjoint<Scalar> adjoint(study.model, table, grid,
+                                      study.long_runs.starts(grid, study.part_way, some), some.first);
+              const Batch<Scalar> targets = study.long_runs.states(grid.levels.back(), some);
+              Batch<Scalar> on_state(count, targets.cols());
+              for_parts(count, 1, [&](Index i, Index /*size*/) {
+                study.loss(&adjoint.samples()(i, 0), &targets(i, 0), frequencies, &on_state(i, 0));
+              });
+              const std::vector<FittedRow> means = adjoint.gradient(std::move(on_state));
+              total.resize(means.size());
+              const auto add = [count](std::vector<double>& sums, const std::vector<double>& values) {
+                sums.resize(values.size());
+                add_multiple(sums.data(), static_cast<double>(count), values.data(), std::ssize(values));
+              };
+              for (std::size_t row = 0; row < means.size(); ++row) {
+                add(total[row].weights, means[row].weights);
+                add(total[row].gates.weights, means[row].gates.weights);
+              }
+            });
+  return total;
+}
+
 /// How many times refinement goes through its runs.
 inline constexpr int refining_passes = 2;
 
@@ -66,16 +96,8 @@ FittedTable refine(const Study<Scalar>& study, const Regression& start, const Gr
   Adam adam(start.blocks);
   for (Index round = 0; round < rounds; ++round) {
     const Runs runs{first + round * batch % (count - batch + 1), batch};
-    const auto frequencies = study.frequencies(round + 1);
-    Adjoint<Scalar> adjoint(study.model, table, grid, study.long_runs.starts(grid, study.part_way, runs),
-                            runs.first);
-    const Batch<Scalar> targets = study.long_runs.states(grid.levels.back(), runs);
-    Batch<Scalar> on_state(batch, targets.cols());
-    for_parts(batch, 1, [&](Index i, Index /*size*/) {
-      study.loss(&adjoint.samples()(i, 0), &targets(i, 0), frequencies, &on_state(i, 0));
-    });
     // The rate falls to nothing, so that the last table has little of the batches' noise.
-    adam.step(table.rows, adjoint.gradient(std::move(on_state)),
+    adam.step(table.rows, loss_gradient(study, table, grid, runs, round + 1),
               tuning::rate * (1 - static_cast<double>(round) / static_cast<double>(rounds)));
   }
   const double after = fit_rows(study, table, grid, study.few, table.has_start(), false, [](auto...) {});

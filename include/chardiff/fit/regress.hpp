@@ -6,6 +6,7 @@
 
 #include "chardiff/fit/row.hpp"
 #include "chardiff/fit/study.hpp"
+#include "chardiff/solver/fitted.hpp"
 
 namespace chardiff::detail {
 

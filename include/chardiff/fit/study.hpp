@@ -16,8 +16,9 @@ class Study {
  public:
   const Model<Scalar>& model;
   const LongRuns<Scalar>& long_runs;
-  const Runs runs;  ///< Those that are fitted to.
-  Runs few = runs;  ///< The first of them, for trials.
+  const Runs runs;                                            ///< Those that are fitted to.
+  const Runs held = runs.head(held_runs(model.dimension()));  ///< The first of them, for a regression.
+  Runs few = held;                                            ///< The first of those, for trials.
   const std::shared_ptr<const SharedBands> shared_bands;
   const Bands<Scalar>& bands;
   const PatchChf<Scalar> patches;
@@ -32,9 +33,9 @@ class Study {
         long_runs(all),
         runs(all.all().head(fitted)),
         shared_bands(std::make_shared<SharedBands>(choose_bands<Scalar>(
-            Volume::of(model.options().shape), all.samples(runs), rough, all.part(1, runs)))),
+            Volume::of(model.options().shape), all.samples(held), rough, all.part(1, held)))),
         bands(shared_bands->in<Scalar>()),
-        patches(all.samples(runs), bands.layout().volume, bands.layout().centres),
+        patches(all.samples(held), bands.layout().volume, bands.layout().centres),
         spread(spread_of<Scalar>(bands.layout())),
         seed_(seed),
         judging_(frequencies(0)) {}

@@ -6,7 +6,7 @@
 
 #include "chardiff/frame/axes.hpp"
 #include "chardiff/frame/coordinates.hpp"
-#include "chardiff/frame/cosine.hpp"
+#include "chardiff/frame/folded_cosine.hpp"
 
 #ifdef CHARDIFF_WITH_FFT
 #include "chardiff/frame/long_cosine.hpp"
@@ -20,7 +20,11 @@ template <class Scalar>
 FramePointer<Scalar> make_cosine_frame(const Shape& shape) {
   const Layout layout = Layout::of(shape).value_or(Layout{1, 1, shape.dimension()});
   constexpr Index limit = CosineFrame<Scalar>::max_side;
-  if (std::max(layout.height, layout.width) <= limit) return std::make_shared<CosineFrame<Scalar>>(layout);
+  if (std::max(layout.height, layout.width) <= limit) {
+    using Folded = FoldedCosineFrame<Scalar>;
+    if (Folded::folds(layout.height) && Folded::folds(layout.width)) return std::make_shared<Folded>(layout);
+    return std::make_shared<CosineFrame<Scalar>>(layout);
+  }
 #ifdef CHARDIFF_WITH_FFT
   return std::make_shared<fft::LongCosineFrame<Scalar>>(layout);
 #else

@@ -11,10 +11,11 @@ namespace chardiff {
 
 /// The forms of the data-free guide.
 enum class Form {
-  moments,    ///< Matches the mean and the variances that the model's own score predicts. No model call.
+  moments,    ///< Restores the second moments that the model's own score predicts. No model call.
   exact,      ///< The gradient of a loss that vanishes on perfect samples.
   tweedie,    ///< The gradient of the paper's Eq. 17. It biases a converged sampler.
   published,  ///< The paper's Eq. 21 to the letter. For study only.
+  patches,    ///< `moments`, and then `exact` on the ChF of each sample's own patches.
 };
 
 inline Names<Form> form_names() {
@@ -22,7 +23,8 @@ inline Names<Form> form_names() {
           {{"moments", Form::moments},
            {"exact", Form::exact},
            {"tweedie", Form::tweedie},
-           {"published", Form::published}}};
+           {"published", Form::published},
+           {"patches", Form::patches}}};
 }
 
 /// Each sample's g = A + B (I + sigma^2 Hessian), or for the published form A + B (I - Hessian), at the
@@ -34,7 +36,7 @@ struct ConsistencyGradient {
 
   ConsistencyGradient(Form form, const Model<Scalar>& model, ConstView<Scalar> x, ConstView<Scalar> clean,
                       const Query& query, ConstView<Scalar> u, const Team& team = {}) {
-    require(form != Form::moments, "the moments form has no gradient of this kind");
+    require(form != Form::moments && form != Form::patches, "this form has no gradient of a whole batch");
     const auto alpha = static_cast<Scalar>(query.alpha);
     const Batch<Scalar> mu = alpha * clean;
     const Consistency<Scalar> consistency({x, mu, query.sigma, team}, u);
@@ -89,9 +91,7 @@ class ConsistencyGuide : public Guide<Scalar> {
     const double lengths = u.squaredNorm();
     if (squares == 0 || lengths == 0) return 0;
     if (form_ != Form::exact) return static_cast<double>(u.size()) / lengths;
-    // Perfect samples have a loss of frequencies / N, so the push fades as the drift falls to chance.
-    const double excess = residual.loss() - static_cast<double>(u.rows()) / residual.count;
-    return std::max(0.0, excess) * residual.count / squares;
+    return residual.excess() / squares;
   }
 
   Form form_;

@@ -5,11 +5,16 @@
 
 #include "chardiff/guide/consistency.hpp"
 #include "chardiff/guide/moments.hpp"
+#include "chardiff/guide/patches.hpp"
+#include "chardiff/solver/heun.hpp"
 
 namespace chardiff {
 
 /// Settings of the data-free guide. Pass them as a run's `guide`, or call them on a Setting to get a Guide
-/// for your own loop. Every form couples the samples of a batch, so the result depends on the batch size.
+/// for your own loop.
+///
+/// By default each image, video, signal or long vector is guided alone. Short vectors share one estimate, so
+/// their result depends on the batch. So it does with the forms `exact`, `tweedie` and `published`.
 struct Gradient {
   Form form = Form::moments;
   /// Scales the push. By default 1 for `moments`, which is its most, and 0.5 for the others: for `exact`
@@ -20,10 +25,17 @@ struct Gradient {
   /// Fewer samples show more chance than drift.
   static constexpr Index min_batch = 64;
 
-  /// Fails unless this form can guide a batch of this size. The two that are for study take any batch of two.
-  void require_batch(Index count) const {
-    const Index least = form == Form::moments || form == Form::exact ? min_batch : 2;
-    require(count >= least, "the gradient guide needs a batch of at least ", least, " samples, got ", count);
+  /// Whether the samples of a large batch depend on one another.
+  [[nodiscard]] bool couples(const Shape& shape) const {
+    if (form != Form::moments) return form != Form::patches;
+    return shape.size() == 1 && shape[0] <= detail::short_vector;
+  }
+
+  /// Fails unless this form can guide a batch of this size.
+  void require_batch(Index count, const Shape& shape) const {
+    const Index least = !couples(shape) ? 0 : form == Form::moments || form == Form::exact ? min_batch : 2;
+    require(count >= least, "the gradient guide needs a batch of at least ", least, " samples",
+            form == Form::moments ? " of so short a vector" : " in this form", ", got ", count);
   }
 
   template <class Scalar>
@@ -38,8 +50,13 @@ std::unique_ptr<Guide<Scalar>> Gradient::operator()(const Setting<Scalar>& setti
   require(!moments || scale <= 1, "the strength of the moments form is at most 1, got ", scale);
   require(frequencies >= 1 && frequencies <= 1 << 20, "frequencies must be between 1 and 2^20, got ",
           frequencies);
-  require_batch(setting.count);
-  if (moments) return std::make_unique<detail::MomentGuide<Scalar>>(scale, setting);
+  const Shape& shape = setting.model.options().shape;
+  require_batch(setting.count, shape);
+  if (form == Form::patches) return std::make_unique<detail::PatchGuide<Scalar>>(scale, frequencies, setting);
+  if (moments && !couples(shape)) return std::make_unique<detail::SingleGuide<Scalar>>(scale, setting);
+  // Heun's second call has already mended the step, and more would push samples off their modes.
+  const bool mended = setting.sampler != nullptr && setting.sampler->solver.name() == Heun::name;
+  if (moments) return std::make_unique<detail::MomentGuide<Scalar>>(mended ? 0 : scale, setting);
   return std::make_unique<ConsistencyGuide<Scalar>>(form, scale, frequencies, setting);
 }
 

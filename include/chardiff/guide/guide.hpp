@@ -9,7 +9,9 @@
 
 namespace chardiff {
 
-/// Something that moves the state after each step. A guide knows levels, but no solver. In your own loop,
+struct Sampler;
+
+/// Something that moves the state after each step. In your own loop,
 /// call `observe` after the step's first model call and `apply` after the solver's update.
 template <class Scalar>
 class Guide {
@@ -38,6 +40,9 @@ struct Setting {
   Index first = 0;               ///< The index of this rank's first row.
   Index* evaluations = nullptr;  ///< Counts the guide's model calls.
   Team team{};
+  /// The run's, if it is the library's. It is read only while the guide is made. Without it, a guide must
+  /// infer what each step did.
+  const Sampler* sampler = nullptr;
 };
 
 /// A guide's settings: starts the guide for one batch, or refuses it.

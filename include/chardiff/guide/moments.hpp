@@ -6,14 +6,18 @@
 #include <utility>
 #include <vector>
 
-#include "chardiff/frame/catalogue.hpp"
+#include "chardiff/frame/axes.hpp"
 #include "chardiff/frame/principal.hpp"
 #include "chardiff/guide/guide.hpp"
 
 namespace chardiff::detail {
 
-/// The data-free guide at the ChF's low-frequency limit, where a step of any length has a closed form. With
-/// y = x / alpha, tau = sigma / alpha, D the estimate of x0 and rho = tau' / tau, Tweedie's formula gives
+/// The most values in a vector that has too few draws of its own.
+inline constexpr Index short_vector = 64;
+
+/// The data-free guide for a batch of short vectors, at the ChF's low-frequency limit, where a step of any
+/// length has a closed form. With y = x / alpha, tau = sigma / alpha, D the estimate of x0 and rho = tau' /
+/// tau, Tweedie's formula gives
 ///
 ///     mean y' = mean M,   var y' = cov(y, M),   M = rho^2 y + (1 - rho^2) D
 ///
@@ -21,11 +25,7 @@ namespace chardiff::detail {
 template <class Scalar>
 class MomentGuide : public Guide<Scalar> {
  public:
-  MomentGuide(double strength, Setting<Scalar> setting) : strength_(strength), setting_(std::move(setting)) {
-    const Shape& shape = setting_.model.options().shape;
-    if (shape.dimension() > few_dimensions)
-      whole_ = make_frame<Scalar>({Layout::of(shape) ? "cosine" : "coordinates"}, shape);
-  }
+  MomentGuide(double strength, Setting<Scalar> setting) : strength_(strength), setting_(std::move(setting)) {}
 
   void observe(ConstView<Scalar> x, ConstView<Scalar> clean, const Move& move) override {
     older_tau_ = std::exchange(tau_, move.from.ratio());
@@ -44,6 +44,7 @@ class MomentGuide : public Guide<Scalar> {
   }
 
   void apply(View<Scalar> x, const Move& move) override {
+    if (strength_ == 0) return;
     if (move.from.alpha == 0) return;  // Pure noise says nothing of the data's variance.
     require_size(x, clean_.rows(), clean_.cols(), "the state");
     const double rho = move.rho();
@@ -55,10 +56,11 @@ class MomentGuide : public Guide<Scalar> {
     const double fresh = rho > 0 ? mend_step(z, rho) : 0;
 
     // A deterministic solver's excess variance is partly right, so it is narrowed only part of the way.
-    const double narrowing = rho > 0 ? std::lerp(whole_ ? 0.25 : 0.7, 1.0, fresh) : 0;
+    const double narrowing = rho > 0 ? std::lerp(0.7, 1.0, fresh) : 0;
     Batch<Scalar> scaled = z;
-    if (const auto axes = principal_frame()) match_variances(*axes, scaled, r, fresh, narrowing);
-    if (whole_) match_variances(*whole_, scaled, r, fresh, narrowing);
+    const Batch<Scalar> identity = Batch<Scalar>::Identity(x.cols(), x.cols());
+    match_variances(AxesFrame<Scalar>(refine_axes<Scalar>(clean_, identity, 0, team())), scaled, r, fresh,
+                    narrowing);
 
     // No coordinate's push exceeds tau / 2, so that rare samples are not flung away.
     std::vector<Scalar> shares(x.rows());
@@ -67,16 +69,15 @@ class MomentGuide : public Guide<Scalar> {
       for (Index i = first; i < first + size; ++i)
         shares[i] = scalar(1 / std::max(1.0, largest(&scaled(i, 0), x.cols()) / (tau_ / 2)));
     });
+    const double share = move.step == 0 ? -mean_reach() : r;
     for (Index j = 0; j < x.cols(); ++j)
-      mean[j] = r * x_mean_[j] / move.from.alpha + (1 - r) * clean_mean_[j];
+      mean[j] = std::lerp(clean_mean_[j], x_mean_[j] / move.from.alpha, share);
     each_entry([&, alpha, strength = scalar(strength_)](Index i, Index j) {
       x(i, j) += strength * (alpha * (z(i, j) + shares[i] * scaled(i, j) + scalar(mean[j])) - x(i, j));
     });
   }
 
  private:
-  static constexpr Index few_dimensions = 64;  // Up to here all principal axes are used; beyond, 16.
-
   static Scalar scalar(double value) { return static_cast<Scalar>(value); }
   [[nodiscard]] const Team& team() const { return setting_.team; }
 
@@ -98,6 +99,13 @@ class MomentGuide : public Guide<Scalar> {
         });
     average(sums, clean_.size(), team());
     return sums;
+  }
+
+  /// A run starts without the data's mean. If D follows y with a slope J, that mean lies J / (1 - J) of their
+  /// difference beyond D's.
+  [[nodiscard]] double mean_reach() const {
+    const std::vector<double> sums = products({clean_.data(), noise_.data(), clean_.data(), noise_.data()});
+    return std::clamp((sums[0] + sums[1]) / (sums[1] + sums[5] + 1e-300), 0.0, 1.0);
   }
 
   /// Corrects the centred result z of the solver's step as a whole, and returns how much of the noise of an
@@ -136,17 +144,6 @@ class MomentGuide : public Guide<Scalar> {
     return fresh;
   }
 
-  /// The principal axes of D, if the batch is large enough to tell them.
-  [[nodiscard]] FramePointer<Scalar> principal_frame() {
-    const Index dimension = clean_.cols();
-    if (whole_ && team().total(static_cast<double>(clean_.rows())) < static_cast<double>(dimension))
-      return {};
-    if (!whole_) axes_.setIdentity(dimension, dimension);
-    if (axes_.size() == 0) axes_ = random_axes<Scalar>(16, dimension, {setting_.seed, Purpose::frames});
-    axes_ = refine_axes<Scalar>(clean_, axes_, whole_ ? 1 : 0, team());
-    return std::make_shared<AxesFrame<Scalar>>(axes_);
-  }
-
   void match_variances(const Frame<Scalar>& frame, Batch<Scalar>& z, double r, double fresh,
                        double narrowing) const {
     const auto mean_products = [&](const Batch<Scalar>& a, const Batch<Scalar>& b) {
@@ -182,8 +179,6 @@ class MomentGuide : public Guide<Scalar> {
 
   double strength_;
   Setting<Scalar> setting_;
-  FramePointer<Scalar> whole_;  // A frame that spans everything, where the principal axes do not.
-  Batch<Scalar> axes_;
   double tau_ = INFINITY;
   double older_tau_ = INFINITY;
   Row x_mean_, clean_mean_;

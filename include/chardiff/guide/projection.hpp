@@ -40,7 +40,10 @@ inline void require_projection_batch(Index count) {
 template <class Scalar>
 void require_sketch_fits(const Sketch<Scalar>& sketch, const ModelOptions& model) {
   require(model.shape.admits(sketch.shape), "the sketch holds samples of shape ", sketch.shape,
-          ", but the model's have shape ", model.shape, likely_cause(sketch.shape, model.shape));
+          ", but the model's have shape ", model.shape,
+          looks_channels_last(model.shape)
+              ? "; a sketch puts channels first, unless it is given the model's shape (shape=, or --shape)"
+              : likely_cause(sketch.shape, model.shape));
   const auto named = [](const std::string& condition) {
     return condition.empty() ? "no condition" : "'" + condition + "'";
   };

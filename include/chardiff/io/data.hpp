@@ -1,8 +1,10 @@
 #pragma once
 
-#include <map>
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <utility>
 
@@ -33,89 +35,85 @@ struct DataPath {
       return;
     }
   }
+
+  /// Those that are read.
+  [[nodiscard]] std::vector<std::string> files() const {
+    std::error_code missing;
+    return std::filesystem::is_directory(path, missing) ? detail::ImageFolder::files_in(path)
+                                                        : std::vector{path.string()};
+  }
 };
 
 }  // namespace io
 
 namespace detail {
 
-/// Picks the samples among a file's arrays: the one that is named, or else the one with the most axes. So
-/// images win over their labels.
-class ArrayChoice {
- public:
-  explicit ArrayChoice(std::optional<std::string> wanted) : wanted_(std::move(wanted)) {}
-
-  [[nodiscard]] bool admits(const std::string& name) {
-    names_ += text(names_.empty() ? "" : ", ", name);
-    return wanted_.value_or(name) == name;
+/// The array that is named, or else the only one that can be the samples. Labels, which have one value for
+/// each sample, do not count beside others. `axes(name)` gives an array's sides.
+template <class Axes>
+std::string choose_array(const std::vector<std::string>& names, const std::optional<std::string>& wanted,
+                         const Axes& axes) {
+  const auto listed = [](const std::vector<std::string>& some) {
+    return some | std::views::join_with(std::string_view(", ")) | std::ranges::to<std::string>();
+  };
+  if (wanted) {
+    require(std::ranges::contains(names, *wanted), "it holds no array '", *wanted, "', only ", listed(names));
+    return *wanted;
   }
-
-  template <class Open>
-  void offer(const std::string& name, const Open& open) {
-    try {
-      StoredArray array = within(open, "array '", name, "'");
-      const std::size_t axes = array.shape() == Shape{1} ? 0 : array.shape().size();
-      if (!best_ || axes > axes_) tied_.clear();
-      if (best_ && axes < axes_) return;
-      tied_.push_back(name);
-      best_.emplace(std::move(array));
-      axes_ = axes;
-    } catch (const Error& error) {
-      unreadable_ = error.what();  // Such as the names of the classes.
-    }
+  std::array<std::vector<std::string>, 2> found;  // Those of one value for each sample, and the others.
+  for (const std::string& name : names) {
+    const std::vector<Index> sides = within([&] { return axes(name); }, "array '", name, "'");
+    if (!sides.empty())
+      found[std::any_of(sides.begin() + 1, sides.end(), [](Index side) { return side > 1; }) ? 1 : 0]
+          .push_back(name);
   }
+  const std::vector<std::string>& possible = found[found[1].empty() ? 0 : 1];
+  require(!possible.empty(), "it holds no array of samples");
+  require(possible.size() == 1, "it holds several arrays that could be the samples, among ", listed(possible),
+          "; name one as FILE:", possible[0]);
+  return possible[0];
+}
 
-  StoredArray chosen() {
-    if (!unreadable_.empty() && (!best_ || axes_ == 0)) fail(unreadable_);
-    if (!best_) fail("it holds no array", wanted_ ? text(" '", *wanted_, "', only ", names_) : "");
-    require(tied_.size() == 1, "it holds several arrays that could be the samples, among ", names_,
-            "; name one as FILE:", tied_[0]);
-    return std::move(*best_);
+inline StoredArray npz_array(const io::DataPath& data) {
+  const ZipReader zip(data.path);
+  std::vector<std::string> names;
+  for (const std::string& entry : zip.names()) {
+    if (entry.ends_with(".npy") && !entry.starts_with("__MACOSX/"))
+      names.push_back(entry.substr(0, entry.size() - 4));
   }
-
- private:
-  std::optional<std::string> wanted_;
-  std::optional<StoredArray> best_;
-  std::size_t axes_ = 0;
-  std::vector<std::string> tied_;
-  std::string names_;
-  std::string unreadable_;
-};
+  const std::string name = choose_array(names, data.array, [&](const std::string& array) {
+    io::InputFile start = io::InputFile::of(zip.read(array + ".npy", 1 << 20));
+    return npy_start(start).first["shape"].sides();
+  });
+  const auto file = std::make_shared<io::InputFile>(io::InputFile::of(zip.read(name + ".npy")));
+  return within([&] { return npy_array(data.path.string(), file); }, "array '", name, "'");
+}
 
 inline StoredArray open_array(const io::DataPath& data) {
-  const std::string name = data.path.string();
   const std::string kind = io::extension(data.path);
-  ArrayChoice choice(data.array);
-  if (kind == ".npz") {
-    for_zipped(data.path, [&](const std::string& entry, const auto& unpack) {
-      const std::string array = entry.substr(0, entry.rfind(".npy"));
-      if (!choice.admits(array)) return;
-      const auto file = std::make_shared<io::InputFile>(io::InputFile::of(unpack()));
-      choice.offer(array, [&] { return npy_array(name, file); });
-    });
-  } else if (kind == ".safetensors") {
+  if (kind == ".npz") return npz_array(data);
+  if (kind == ".safetensors") {
     const TensorReader file(data.path);
-    for (const std::string& array : file.names()) {
-      if (choice.admits(array)) choice.offer(array, [&] { return file.array(name, array); });
-    }
-  } else {
-    require(!data.array, "only a .npz or .safetensors file holds named arrays");
-    const auto file = std::make_shared<io::InputFile>(data.path);
-    require(kind == ".npy" || (file->size() > 6 && file->read(1, 5) == "NUMPY"),
-            "not a .npy file, a .npz, a .safetensors or a folder of images");
-    return npy_array(name, file);
+    const std::string name =
+        choose_array(file.names(), data.array, [&](const auto& each) { return file.axes(each); });
+    return within([&] { return file.array(data.path.string(), name); }, "array '", name, "'");
   }
-  return choice.chosen();
+  require(!data.array, "only a .npz or .safetensors file holds named arrays");
+  const auto file = std::make_shared<io::InputFile>(data.path);
+  require(kind == ".npy" || (file->size() > 6 && file->read(1, 5) == "NUMPY"),
+          "not a .npy file, a .npz, a .safetensors or a folder of images");
+  return npy_array(data.path.string(), file);
 }
 
 }  // namespace detail
 
 namespace io {
 
-/// The samples in a folder of PNG or JPEG images, or in a .npy, .npz or .safetensors file, read as they are
-/// needed. Pixels are mapped to [-1, 1], and their channels put first. Needs the target chardiff::data.
+/// The samples in a folder of images, or in a .npy, .npz or .safetensors file, read as they are needed.
+/// Pixels are mapped to [-1, 1]. Their channels are put first, unless they are stored in the `wanted` shape.
+/// Needs the target chardiff::data.
 template <class Scalar>
-Source<Scalar> data_source(const Path& given) {
+Source<Scalar> data_source(const Path& given, const Shape& wanted = {}) {
   const DataPath data(given);
   if (std::error_code missing; std::filesystem::is_directory(data.path, missing)) {
     const auto images = std::make_shared<const detail::ImageFolder>(data.path);
@@ -125,7 +123,7 @@ Source<Scalar> data_source(const Path& given) {
   const auto array = std::make_shared<detail::StoredArray>(
       within([&] { return detail::open_array(data); }, data.path.string()));
   const Shape& stored = array->shape();
-  const bool turned = looks_channels_last(stored);
+  const bool turned = looks_channels_last(stored) && stored != wanted;
   const Shape shape = turned ? Shape{stored[2], stored[0], stored[1]} : stored;
   return {array->count(), shape, [=](Index first, Index rows) {
             Batch<Scalar> x = array->template read<Scalar>(first, rows);

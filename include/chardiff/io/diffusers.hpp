@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string_view>
 
@@ -13,24 +14,28 @@ namespace chardiff::io {
 /// outputs. What only describes the run is checked by `sampler`.
 class SchedulerConfig {
  public:
-  /// Errors name the file. In the folder of a pipeline, it is read as that pipeline reads
-  /// it.
+  /// Errors name the file. In the folder of a pipeline, it is read as that pipeline reads it.
   static SchedulerConfig read(const Path& path) {
-    const detail::Json forced = forced_by_pipeline(path.parent_path() / "../model_index.json");
-    return within([&] { return SchedulerConfig(detail::Json::read(path), forced); }, path.string());
+    const std::string pipeline = pipeline_in(path.parent_path() / "../model_index.json");
+    return within([&] { return SchedulerConfig(detail::Json::read(path), pipeline); }, path.string());
   }
 
-  /// The config of a model's file: beside it, or in the `scheduler` folder of its pipeline.
+  /// The places where the config of a model's file may be: beside it, or in its pipeline's `scheduler`
+  /// folder.
+  static std::array<Path, 2> places(const Path& model) {
+    return {model.parent_path() / "scheduler_config.json",
+            model.parent_path() / "../scheduler/scheduler_config.json"};
+  }
+
+  /// The config in the first of those.
   static SchedulerConfig beside(const Path& model) {
-    for (const char* place : {"scheduler_config.json", "../scheduler/scheduler_config.json"}) {
-      if (exists(model.parent_path() / place)) return read(model.parent_path() / place);
+    for (const Path& place : places(model)) {
+      if (exists(place)) return read(place);
     }
     fail(model.string(), " has no scheduler_config.json beside it");
   }
 
-  static SchedulerConfig parse(std::string_view json) {
-    return {detail::Json::parse(json), detail::Json::parse("{}")};
-  }
+  static SchedulerConfig parse(std::string_view json) { return {detail::Json::parse(json), ""}; }
 
   [[nodiscard]] Schedule schedule() const { return schedule_; }
   [[nodiscard]] Prediction prediction() const { return prediction_; }
@@ -49,41 +54,58 @@ class SchedulerConfig {
             .clipped_to = clipping_};
   }
 
-  /// The run that diffusers makes from this file. `eta` is the argument of DDIMScheduler's `step`, and
-  /// `tokens` the number of an image's, for a dynamic shift. A setting that changes the run and is not
-  /// implemented is refused by name.
-  [[nodiscard]] Sampler sampler(int steps, std::optional<double> eta = {},
-                                std::optional<Index> tokens = {}) const {
-    Solver method = solver(steps, eta.value_or(0));
+  /// The class's solver, for a run of this many steps. `eta` is the argument of DDIMScheduler's `step`. A
+  /// setting that changes the run and is not implemented is refused by name.
+  [[nodiscard]] Solver solver(int steps, std::optional<double> eta = {}) const {
+    Solver method = own_solver(steps, eta.value_or(0));
     const auto own = method.settings().find("eta");
     require(!eta || *eta == (own == method.settings().end() ? 0 : own->second), settings_.name(),
             " has no eta to set");
-    return {std::move(method), detail::diffusers::GridMaker(settings_, schedule_, steps, tokens).make()};
+    return method;
+  }
+
+  /// The run that the class makes from this file. Fails if a pipeline may set other levels: then pair
+  /// `solver` with `Grid::from_sigmas`.
+  [[nodiscard]] Sampler sampler(int steps, std::optional<double> eta = {}) const {
+    Solver method = solver(steps, eta);
+    const std::string doubt = settings_.is_flow() ? flow_doubt() : "";
+    require(doubt.empty(), "this config does not fix the run's levels, since ", doubt,
+            ". Give the pipeline's scheduler.sigmas, which chardiff.diffusers.grid finds: as --sigmas, or to "
+            "Grid::from_sigmas");
+    return {std::move(method), detail::diffusers::GridMaker(settings_, schedule_, steps).make()};
   }
 
  private:
   using Kind = detail::diffusers::Kind;
 
-  /// Early Stable Diffusion configs ask for clipped latents, and the pipeline overrules them. Some flow
-  /// pipelines bring levels of their own.
-  static detail::Json forced_by_pipeline(const Path& index) {
+  static std::string pipeline_in(const Path& index) {
     const auto pipeline = [&] {
       const detail::Json name = detail::Json::read(index)["_class_name"];
       return name.is_null() ? "" : name.string();
     };
     std::error_code absent;
-    const std::string name = exists(index, absent) ? within(pipeline, index.string()) : "";
-    if (name.ends_with("StableDiffusionPipeline"))
-      return detail::Json::parse(R"({"clip_sample": false, "steps_offset": 1})");
-    for (const char* family :
-         {"AuraFlow", "Chroma", "Flux", "Hunyuan", "LTXPipeline", "Lumina2", "QwenImage", "ZImage"}) {
-      if (name.starts_with(family)) return detail::Json::parse(R"({"even_sigmas": true})");
-    }
-    return detail::Json::parse(name.empty() ? "{}" : R"({"even_sigmas": false})");
+    return exists(index, absent) ? within(pipeline, index.string()) : "";
   }
 
-  SchedulerConfig(const detail::Json& file, const detail::Json& forced)
-      : settings_(file, forced),
+  /// Why a flow's levels may not be its scheduler's own. Empty if they are. Most flow pipelines bring theirs,
+  /// so only those that are tested not to are trusted.
+  [[nodiscard]] std::string flow_doubt() const {
+    if (settings_.flag("use_dynamic_shifting"))
+      return "use_dynamic_shifting leaves the shift to the pipeline";
+    if (pipeline_ == "StableDiffusion3Pipeline" || pipeline_ == "SanaPipeline" || pipeline_ == "WanPipeline")
+      return "";
+    if (!pipeline_.empty()) return pipeline_ + " may set its own";
+    return settings_.number("shift", 0) == 1 && settings_.states("base_image_seq_len")
+               ? "it has no shift of its own, and pipelines with such a config set their own levels"
+               : "";
+  }
+
+  /// Early Stable Diffusion configs ask for clipped latents, and the pipeline overrules them.
+  SchedulerConfig(const detail::Json& file, const std::string& pipeline)
+      : pipeline_(pipeline),
+        settings_(file, detail::Json::parse(pipeline.ends_with("StableDiffusionPipeline")
+                                                ? R"({"clip_sample": false, "steps_offset": 1})"
+                                                : "{}")),
         schedule_(detail::diffusers::schedule(settings_)),
         prediction_(read_prediction()),
         clipping_(read_clipping()),
@@ -124,7 +146,7 @@ class SchedulerConfig {
     return std::nullopt;
   }
 
-  [[nodiscard]] Solver solver(int steps, double eta) const {
+  [[nodiscard]] Solver own_solver(int steps, double eta) const {
     switch (settings_.kind()) {
       case Kind::ddpm:
         return ddpm();
@@ -203,6 +225,7 @@ class SchedulerConfig {
             .uncorrected = uncorrected};
   }
 
+  std::string pipeline_;
   detail::diffusers::Settings settings_;
   Schedule schedule_;
   Prediction prediction_;

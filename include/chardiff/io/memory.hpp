@@ -21,7 +21,7 @@ class FolderMemory : public Memory<Scalar> {
   explicit FolderMemory(Path folder, bool lasting = false) : folder_(std::move(folder)), lasting_(lasting) {}
 
   Array find(const std::string& name, int step) override try {
-    return std::make_shared<const Batch<Scalar>>(NpyReader(path(name, step)).read<Scalar>());
+    return std::make_shared<const detail::Kept<Scalar>>(NpyReader(path(name, step)).read<Scalar>());
   } catch (const Error&) {
     return nullptr;  // It is made again.
   }
@@ -30,7 +30,7 @@ class FolderMemory : public Memory<Scalar> {
     std::error_code exists;
     if (std::filesystem::create_directories(folder_, exists))
       std::filesystem::permissions(folder_, std::filesystem::perms::owner_all, exists);
-    write_npy(path(name, step), *values);
+    write_npy(path(name, step), values->all());
   } catch (const Error&) {
     if (lasting_) throw;  // It was asked for.
     finish(name);         // A full disk must not stop the calibration, nor leave no room for its result.

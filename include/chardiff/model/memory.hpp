@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "chardiff/core/batch.hpp"
+#include "chardiff/core/kept.hpp"
 
 namespace chardiff {
 
@@ -16,7 +16,7 @@ namespace chardiff {
 template <class Scalar>
 class Memory {
  public:
-  using Array = std::shared_ptr<const Batch<Scalar>>;
+  using Array = std::shared_ptr<const detail::Kept<Scalar>>;
 
   Memory() = default;
   Memory(const Memory&) = delete;

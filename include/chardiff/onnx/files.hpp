@@ -10,7 +10,7 @@
 #include "chardiff/core/parallel.hpp"
 #include "chardiff/io/bytes/file.hpp"
 
-namespace chardiff::onnx::detail {
+namespace chardiff::onnx {
 
 /// The graph's own file, then those in which it keeps weights, in order of name.
 inline std::vector<io::Path> files_of(const io::Path& graph) {
@@ -38,6 +38,8 @@ inline std::vector<io::Path> files_of(const io::Path& graph) {
   return files;
 }
 
+namespace detail {
+
 /// A hash of the graph and of all its weights.
 inline std::string file_id(const io::Path& graph) {
   Fingerprint hash;
@@ -49,4 +51,5 @@ inline std::string file_id(const io::Path& graph) {
   return "onnx " + hash.hex();
 }
 
-}  // namespace chardiff::onnx::detail
+}  // namespace detail
+}  // namespace chardiff::onnx

@@ -116,7 +116,7 @@ class Network {
     constexpr std::uintmax_t most = 16 << 20;
     if (file_size(path) >= most) return false;
     std::uintmax_t bytes = 0;
-    for (const io::Path& file : detail::files_of(path)) bytes += file_size(file);
+    for (const io::Path& file : files_of(path)) bytes += file_size(file);
     return bytes < most;
   }
 

@@ -41,6 +41,20 @@ struct Grid {
     return through(schedule, std::move(levels));
   }
 
+  /// Through what diffusers and k-diffusion call sigmas: sigma on a flow schedule, and otherwise sigma /
+  /// alpha. A last 0 may be left out.
+  static Grid from_sigmas(const Schedule& schedule, std::vector<double> sigmas) {
+    if (sigmas.empty() || sigmas.back() != 0) sigmas.push_back(0);
+    require(sigmas.size() > 1, "a grid needs a sigma above 0");
+    for (double& sigma : sigmas) {
+      const bool flow = schedule.process == Process::flow;
+      require(sigma >= 0 && (flow ? sigma <= 1 : std::isfinite(sigma)), "a sigma must be from 0 to ",
+              flow ? "1 on a flow schedule" : "any finite number", ", got ", sigma);
+      if (flow) sigma /= 1 - sigma;
+    }
+    return from_ratios(schedule, sigmas);
+  }
+
   /// Through the given times, noisiest first, and then to clean data.
   static Grid from_times(const Schedule& schedule, const std::vector<double>& times) {
     std::vector<Level> levels;

@@ -49,10 +49,10 @@ inline double widening(const Sampler& sampler, const ModelOptions& model) {
 
 /// Even in time and then shifted, as flow models' own pipelines have it: under guidance, most of the picture
 /// is settled at high noise. From 5 to 10 steps it turns quadratic, as there are then steps to spare for
-/// detail.
-inline Grid flow_grid(const Schedule& schedule, int steps, double high) {
+/// detail. A solver that draws noise needs more of them late, to take that noise off again.
+inline Grid flow_grid(const Schedule& schedule, int steps, double high, bool stochastic) {
   Grid::require_steps(steps);
-  const double power = std::clamp(steps / 5.0, 1.0, 2.0);
+  const double power = std::clamp(steps / 5.0, stochastic ? 1.5 : 1.0, 2.0);
   const double shift = 1 + 4.5 * power;
   const double low = schedule.ratio(schedule.first_time);
   std::vector<double> ratios(steps + 1);
@@ -70,6 +70,7 @@ inline Grid flow_grid(const Schedule& schedule, int steps, double high) {
 /// flow has one of its own. Long steps at high noise magnify a noise prediction's error, and Heun's and the
 /// PNDM family's own. If the solver would diverge, the grid starts as high as is safe.
 inline Grid default_grid(const ModelOptions& model, const Solver& solver, int steps) {
+  bool stochastic = false;
   const auto from = [&](std::optional<double> high) {
     GridOptions options{.steps = steps, .sigma_max = high};
     if (model.schedule.process == Process::ve || model.schedule.is_edm()) {
@@ -79,7 +80,7 @@ inline Grid default_grid(const ModelOptions& model, const Solver& solver, int st
     }
     // A finite start gives a multistep solver a slope for its second step.
     const Grid grid = model.schedule.process == Process::flow
-                          ? detail::flow_grid(model.schedule, steps, high.value_or(5000))
+                          ? detail::flow_grid(model.schedule, steps, high.value_or(5000), stochastic)
                           : make_grid(model.schedule, options);
     return model.integer_time ? grid.snapped() : grid;
   };
@@ -87,17 +88,22 @@ inline Grid default_grid(const ModelOptions& model, const Solver& solver, int st
   // Steps this many are short. And a run that cannot be made at all is refused where it is made.
   if (steps > 64) return best;
   try {
-    if (Plan({solver, best}, model.predicts).learned_variance()) return best;
+    const Plan plan({solver, best}, model.predicts);
+    stochastic = plan.stochastic();
+    best = from({});
+    if (plan.learned_variance()) return best;
   } catch (const Error&) {
     return best;
   }
-  constexpr double safe = 1.3;
+  // A start that no longer drowns a sample's strongest direction loses the layout of a picture. That is
+  // worse than any widening short of divergence.
+  const double drowning =
+      detail::usual_deviation(model.schedule) * std::sqrt(model.shape.empty() ? 1 : model.shape.dimension());
   double least = detail::widening({solver, best}, model);
   double high = std::min(best.levels[0].ratio(), 1024.0);
-  for (int rung = 0; least > safe && rung < 24 &&
-                     (high /= 1.5) > std::max(detail::usual_deviation(model.schedule),
-                                              2 * model.schedule.ratio(model.schedule.first_time));
-       ++rung) {
+  const double lowest =
+      std::max(detail::usual_deviation(model.schedule), 2 * model.schedule.ratio(model.schedule.first_time));
+  for (int rung = 0; rung < 24 && (high /= 1.5) > lowest && least > (high < drowning ? 1.85 : 1.3); ++rung) {
     if (model.integer_time && model.schedule.time(high) < steps) break;
     const Grid grid = from(high);
     const double found = detail::widening({solver, grid}, model);

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "chardiff/band/tile_run.hpp"
 #include "chardiff/solver/context.hpp"
 
 namespace chardiff {
@@ -16,6 +17,10 @@ struct Fitted {
   [[nodiscard]] static int order() { return 0; }
 
   void settings(auto /*visit*/) {}
+
+  /// A Solver keeps these, so that only a program that makes a fitted solver compiles its kernels.
+  template <class Scalar>
+  static constexpr auto begin_run = &detail::make_fitted_run<Scalar>;
 
   void step(Context& context, const Move& move) const {
     const std::vector<Level>& levels = table->levels;

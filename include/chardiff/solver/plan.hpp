@@ -1,10 +1,21 @@
 #pragma once
 
+#include <cmath>
+#include <optional>
+#include <ranges>
 #include <vector>
 
 #include "chardiff/solver/solver.hpp"
 
 namespace chardiff {
+
+/// A step as a sum of the state, the estimate of x0, that estimate's last change, and unit noise.
+struct StepWeights {
+  double state = 0;
+  double clean = 0;
+  double change = 0;
+  double noise = 0;
+};
 
 /// A whole run of a solver on a grid, worked out in double before any model call: where the model is called,
 /// and the weights of every update.
@@ -42,6 +53,46 @@ class Plan {
   /// Whether the run needs the model's variance channels.
   [[nodiscard]] bool learned_variance() const {
     return std::ranges::any_of(passes_, [](const detail::Pass& pass) { return pass.learned.has_value(); });
+  }
+
+  /// Each step's, if it is no more than such a sum, and the plan was made for `Prediction::clean`. Changes
+  /// before the last count as if the estimate were linear in lambda.
+  [[nodiscard]] std::vector<std::optional<StepWeights>> weights() const {
+    struct Response {
+      double state, clean, lambda, noise;  // To a unit of each. `lambda` is to an estimate that equals it.
+      bool plain = true;
+    };
+    std::vector<Response> values(values_.size());
+    std::vector<std::optional<StepWeights>> all(steps_);
+    double lambda = 0;
+    for (const auto& [index, pass] : std::views::enumerate(passes_)) {
+      const bool begins = index == 0 || passes_[index - 1].ends_step;
+      const bool alone = begins && pass.call && pass.ends_step;
+      const double before = lambda;
+      if (begins && pass.call) lambda = std::max(pass.call->lambda(), -1e3);
+      for (const auto& [value, sum] : pass.assignments) {
+        Response total{0, 0, 0, 0, alone && !pass.learned && !pass.table_move};
+        for (const auto& [term, weight] : sum.terms) {
+          using enum detail::Origin;
+          const detail::Origin source = values_[term].source;
+          const Response each = source == kept    ? values[term]
+                                : source == state ? Response{1, 0, 0, 0}
+                                : source == noise ? Response{0, 0, 0, 1}
+                                                  : Response{0, 1, lambda, 0};
+          total = {total.state + weight * each.state, total.clean + weight * each.clean,
+                   total.lambda + weight * each.lambda, total.noise + weight * each.noise,
+                   total.plain && each.plain};
+        }
+        values[value] = total;
+        values[value].plain = total.plain && total.state == 0 && total.noise == 0;
+        if (values_[value].source != detail::Origin::state) continue;
+        const double change = pass.step > 0 ? (total.lambda - total.clean * lambda) / (lambda - before) : 0;
+        all[pass.step] = total.plain && !all[pass.step]
+                             ? std::optional(StepWeights{total.state, total.clean, change, total.noise})
+                             : std::nullopt;
+      }
+    }
+    return all;
   }
 
  private:

@@ -3,10 +3,12 @@
 #include <concepts>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
+#include <tuple>
 
 #include "chardiff/schedule/grid.hpp"
-#include "chardiff/solver/fitted.hpp"
+#include "chardiff/solver/context.hpp"
 
 namespace chardiff {
 
@@ -33,10 +35,11 @@ class Solver {
         order_(method.order()),
         step_([method](Context& context, const Move& move) { method.step(context, move); }) {
     method.settings([&](const char* key, const auto& value) { settings_[key] = static_cast<double>(value); });
-    if constexpr (std::same_as<Method, Fitted>) {
+    if constexpr (requires { Method::template begin_run<float>; }) {
       table_ = method.table;
       require(table_ != nullptr, "the fitted solver needs a table, which calibrate() makes");
       table_->check();
+      begin_run_ = {Method::template begin_run<float>, Method::template begin_run<double>};
     }
   }
 
@@ -45,6 +48,12 @@ class Solver {
   [[nodiscard]] int order() const { return order_; }
   /// The fitted solver's weights. Null for any other.
   [[nodiscard]] const detail::FittedTable* table() const { return table_.get(); }
+  /// Its run on a batch.
+  template <class Scalar>
+  [[nodiscard]] std::unique_ptr<detail::FittedRun<Scalar>> fitted_run(ConstView<Scalar> x) const {
+    require_size(x, x.rows(), table_->bands->layout().volume.dimension(), "the fitted solver's batch");
+    return std::get<BeginRun<Scalar>>(begin_run_)(*table_, x.rows());
+  }
   void step(Context& context, const Move& move) const { step_(context, move); }
 
   bool operator==(const Solver& other) const {
@@ -59,10 +68,14 @@ class Solver {
   }
 
  private:
+  template <class Scalar>
+  using BeginRun = std::unique_ptr<detail::FittedRun<Scalar>> (*)(const detail::FittedTable&, Index);
+
   std::string name_;
   int order_;
   SolverSettings settings_;
   std::shared_ptr<const detail::FittedTable> table_;
+  std::tuple<BeginRun<float>, BeginRun<double>> begin_run_;
   std::function<void(Context&, const Move&)> step_;
 };
 

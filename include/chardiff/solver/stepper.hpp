@@ -7,7 +7,6 @@
 #include <random>
 #include <utility>
 
-#include "chardiff/band/run.hpp"
 #include "chardiff/core/lines.hpp"
 #include "chardiff/core/noise.hpp"
 #include "chardiff/model/model.hpp"
@@ -35,7 +34,13 @@ struct StepOptions {
 template <class Scalar>
 void start_state(const Sampler& sampler, View<Scalar> noise) {
   const detail::FittedTable* table = sampler.solver.table();
-  if (table != nullptr && table->has_start()) return detail::TableRun<Scalar>::start(*table, noise);
+  if (table != nullptr && table->has_start()) {
+    // A run holds ten values for each of the batch's, so this takes a few samples at a time.
+    return detail::for_parts(
+        noise.rows(), detail::divide_up(1 << 13, noise.cols()), [&](Index first, Index size) {
+          sampler.solver.fitted_run<Scalar>(noise.slice(first, size))->start(noise.slice(first, size));
+        });
+  }
   noise *= static_cast<Scalar>(sampler.grid.start_scale);
 }
 
@@ -54,6 +59,7 @@ class Stepper {
  public:
   explicit Stepper(const Sampler& sampler, StepOptions<Scalar> options = {})
       : plan_(sampler, options.predicts),
+        solver_(sampler.solver),
         options_(std::move(options)),
         seed_(options_.seed        ? *options_.seed
               : plan_.stochastic() ? fresh_seed()
@@ -159,7 +165,7 @@ class Stepper {
                         [&](Index first, Index size) { run_tile(pass, x, answer, part + first, size); });
     });
     if (const auto& by = pass.table_move) {
-      if (!table_run_) table_run_.emplace(*by->table, x);
+      if (!table_run_) table_run_ = solver_.fitted_run<Scalar>(x);
       table_run_->step(x, buffers_.row(plan_.buffer_of_[by->clean]).data(), by->move);
     }
     ++next_;
@@ -218,13 +224,14 @@ class Stepper {
   }
 
   Plan plan_;
+  Solver solver_;
   StepOptions<Scalar> options_;
   std::uint64_t seed_;
   std::size_t next_ = 0;
   std::array<Index, 2> size_{};
   Batch<Scalar> buffers_;  // One row for each kept value that is alive at once.
   Batch<Scalar> own_noise_;
-  std::optional<detail::TableRun<Scalar>> table_run_;
+  std::unique_ptr<detail::FittedRun<Scalar>> table_run_;
   Estimate<Scalar> estimate_;
 };
 

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
-from weakref import WeakKeyDictionary, ref
+from weakref import WeakKeyDictionary
 
 from .. import _calibration, _core
 from .._arrays import FilePath, whole
@@ -13,14 +13,12 @@ from .._core import CalibrateOptions, Error, RunOutline
 from .._model import Model
 from .._progress import Reporter
 from .._sketch import Sketch
-from ._config import read_config, stock_copy
+from ._config import DISTILLED, read_config, stock_copy
 from ._network import network_job
 from ._parts import is_pipeline, main_network
 from ._pipeline import PipelineModel
 from ._plan import Plan
 from ._scheduler import CalibratedScheduler
-
-DISTILLED = {"LCMScheduler", "TCDScheduler", "FlowMatchLCMScheduler"}
 
 # The long runs of calibrations that did not finish, for the next try.
 _MEMORIES: WeakKeyDictionary[object, Any] = WeakKeyDictionary()
@@ -93,7 +91,7 @@ def calibrate(
             begin = f", from step {len(plan.before)}" if plan.before else ""
             print(f"{plan.steps} steps{begin}: {_gain(calibration)}.")
     made = CalibratedScheduler(calibrations, scheduler)
-    made._network = ref(main_network(unet) or unet if is_pipeline(unet) else unet)
+    made._networks.add(main_network(unet) or unet if is_pipeline(unet) else unet)
     return made
 
 
@@ -139,7 +137,9 @@ def _pipeline_job(
     jobs = []
     for steps, strength in itertools.product(counts, strengths):
         plan, grid = source.plan({"num_inference_steps": steps, **strength})
-        jobs.append((plan, RunOutline(grid.steps if grid else steps, None, grid, bool(plan.before))))
+        # Each of several states is stepped before the next one's answer is given, so no table can join them.
+        solver = _core.default_solver() if source.states > 1 else None
+        jobs.append((plan, RunOutline(grid.steps if grid else steps, solver, grid, bool(plan.before))))
     layout = jobs[0][0].layout
     if isinstance(sketch, Sketch) and sketch.shape != layout.seen:
         raise Error(

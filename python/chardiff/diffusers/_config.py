@@ -7,12 +7,13 @@ from typing import Any
 import diffusers
 import torch
 
-from .._core import Error, Level, SchedulerConfig
+from .._core import Error, Grid, Level, SchedulerConfig
 from .._model import Model
 from ._plan import steps_asked
 
 # What diffusers takes for sigma / alpha at zero terminal SNR.
 MOST_RATIO = 4096.0
+DISTILLED = {"LCMScheduler", "TCDScheduler", "FlowMatchLCMScheduler"}
 
 
 def stock_copy(scheduler: Any) -> Any:
@@ -88,6 +89,14 @@ def timesteps(times: Sequence[float], integer: bool | None = None) -> torch.Tens
 def level_at(config: SchedulerConfig, time: float) -> Level:
     """A stock timestep may have been rounded to just past the end of the schedule."""
     return config.schedule.at_time(min(time, config.schedule.last_time))
+
+
+def grid_of(config: SchedulerConfig, stock: Any) -> Grid:
+    """The levels of a stock scheduler whose timesteps are set."""
+    times = stock.timesteps[:: stock.order].tolist()
+    if getattr(stock, "sigmas", None) is None:
+        return Grid.from_times(config.schedule, list(dict.fromkeys(times)))
+    return Grid.from_sigmas(config.schedule, stock.sigmas[:: stock.order][: len(times)].tolist())
 
 
 def sigma_of(config: SchedulerConfig, level: Level) -> float:

@@ -9,9 +9,9 @@ import torch
 
 from .. import _core
 from .._arrays import FLOAT64, as_floats
-from .._core import Error, Query, RunOutline
+from .._core import Error, Query, RunOutline, Sampler
 from .._model import Model
-from ._config import clipped_as, read_config, set_timesteps, stock_copy, timesteps
+from ._config import clipped_as, grid_of, read_config, set_timesteps, stock_copy, timesteps
 from ._layout import Layout
 from ._plan import Plan
 
@@ -47,8 +47,15 @@ def network_job(
         raise Error(f"only its pipeline knows how {kind} is called: use calibrate(pipeline, steps=N)")
     if eta and not sketched:
         raise Error("a fitted run draws no fresh noise, so eta needs a sketch")
-    own = [None if choose else config.sampler(steps, eta) for steps in counts]
     stock = stock_copy(scheduler)
+
+    def sampler_of(steps: int) -> Sampler:
+        if not config.is_flow or stock.config.get("use_dynamic_shifting"):
+            return config.sampler(steps, eta)
+        set_timesteps(stock, {"num_inference_steps": steps})
+        return Sampler(config.solver(steps, eta), grid_of(config, stock))
+
+    own = [None if choose else sampler_of(steps) for steps in counts]
     set_timesteps(stock, {"num_inference_steps": counts[0]})
     whole = not stock.timesteps.is_floating_point() and not config.is_flow
     settings = getattr(unet, "config", {})

@@ -1,5 +1,6 @@
 """A pipeline's parts, and twins of them that can be changed while the user's own stay as they are."""
 
+import gc
 import inspect
 import re
 from collections.abc import Callable
@@ -33,6 +34,13 @@ def main_network(pipeline: Any) -> Any:
     return next(
         (found[name] for name in ("unet", "transformer", "transformer_2", "prior") if name in found), None
     )
+
+
+def networks_beside(scheduler: object) -> set[torch.nn.Module]:
+    """Those of the pipelines that hold a scheduler, of which diffusers tells it nothing."""
+    holders = (vars(each) if is_pipeline(each) else each for each in gc.get_referrers(scheduler))
+    parts = (each for each in holders if type(each) is dict and each.get("scheduler") is scheduler)
+    return {part for each in parts for part in list(each.values()) if isinstance(part, torch.nn.Module)}
 
 
 def twin(original: Any, **changes: Any) -> Any:

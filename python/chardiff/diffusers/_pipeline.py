@@ -13,7 +13,7 @@ from .._core import Error, Grid, Query, SchedulerConfig
 from .._model import Model
 from . import _parts
 from ._conditions import Conditions
-from ._config import clipped_as, level_at, sigma_of
+from ._config import clipped_as, grid_of, level_at, read_config, set_timesteps, sigma_of, stock_copy
 from ._layout import Layout
 from ._plan import Plan
 from ._stand_ins import Probe, StandIn, Stop, Survey
@@ -21,6 +21,15 @@ from ._text import Encoded, replayed
 
 # Fewer would split the batches of a fit. Many more would not fit beside a large text encoder.
 TEXT_GROUP = 16
+
+
+def grid(pipeline: Any, steps: int, **arguments: Any) -> Grid:
+    """The levels that a pipeline visits in a call with these arguments, which its config alone may not fix."""
+    stock = stock_copy(getattr(pipeline.scheduler, "scheduler", pipeline.scheduler))
+    config, stand_in = read_config(stock), StandIn(stock)
+    PipelineModel(pipeline, stock, config, arguments)._call(stand_in, [0], {"num_inference_steps": steps})
+    set_timesteps(stock, stand_in.asked)
+    return grid_of(config, stock)
 
 
 class PipelineModel:
@@ -50,12 +59,14 @@ class PipelineModel:
         self._texts: dict[int, tuple[Encoded, int]] = {}  # Each prompt's group, and its row there.
         self._idle: dict[tuple[str, int], Any] = {}  # Some answer of each network, for each size of batch.
         self._first: Survey | None = None
-        if getattr(_parts.main_network(pipeline), "is_cache_enabled", False):
-            raise Error("the network reuses its answers between steps; call its disable_cache() first")
+        self.states = 1  # How many its loop steps.
 
     def plan(self, changes: dict[str, Any]) -> tuple[Plan, Grid | None]:
         """Watches one call with these arguments. The grid is the stock one, if that runs only in part."""
+        if getattr(_parts.main_network(self._pipeline), "is_cache_enabled", False):
+            raise Error("the network reuses its answers between steps; call its disable_cache() first")
         survey = self._survey(changes)
+        self.states = survey.states
         if survey.steps != changes["num_inference_steps"]:
             raise Error(
                 f"steps is {changes['num_inference_steps']}, but the sigmas or timesteps make {survey.steps}"

@@ -6,9 +6,10 @@ import functools
 import itertools
 import json
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import diffusers
 import huggingface_hub
@@ -19,7 +20,7 @@ from diffusers.schedulers.scheduling_utils import SchedulerMixin, SchedulerOutpu
 from .._arrays import FilePath
 from .._calibration import Calibration
 from .._core import Error
-from . import _config
+from . import _config, _parts
 from ._call import Call
 from ._movers import Generators
 from ._run import Course
@@ -59,12 +60,18 @@ class CalibratedScheduler(_config.Asked, SchedulerMixin):  # type: ignore[misc]
         self.config.calibrations, self.config.scheduler = self.calibrations, self.scheduler
         self._threads = threading.local()
         self._latest: Call | None = None
-        self._network: Callable[[], object] = lambda: None  # The one that was calibrated, while it lives.
+        self._networks: WeakSet[object] = WeakSet()  # Those that it is known to serve.
+        self._searched = False
 
     def _begin(self, asked: dict[str, Any], device: Any) -> None:
+        if device is not None and not self._searched:
+            self._networks |= _parts.networks_beside(self)
+            self._searched = True
         # A cache repeats old answers, which no fit has seen.
-        courses = [] if getattr(self._network(), "is_cache_enabled", False) else self._courses
-        self._latest = self._threads.call = Call(courses, self.scheduler, asked, device)
+        cached = any(getattr(network, "is_cache_enabled", False) for network in self._networks)
+        self._latest = self._threads.call = Call(
+            [] if cached else self._courses, self.scheduler, asked, device
+        )
 
     @property
     def _call(self) -> Call:

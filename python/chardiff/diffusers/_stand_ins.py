@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, Self
 
 import torch
 from diffusers.schedulers.scheduling_utils import SchedulerOutput
@@ -16,7 +16,7 @@ class Stop(BaseException):
 
 
 class StandIn(_config.Asked):
-    """On its own, it stops the call as soon as the prompts are encoded."""
+    """On its own, it stops the call once the prompts are encoded and timesteps are asked for."""
 
     order = 1
     init_noise_sigma = 1.0
@@ -24,15 +24,31 @@ class StandIn(_config.Asked):
     idle = False  # Whether the networks' next answers will go unread.
 
     def __init__(self, scheduler: Any) -> None:
-        self._stock = scheduler
+        self._stock, self.states = scheduler, 1
+        self._parts: list[tuple[torch.Tensor, torch.Tensor]] = []
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stock, name)
 
-    def __deepcopy__(self, memo: object) -> NoReturn:
-        raise Error("this pipeline cannot be calibrated: it steps a second state, such as audio")
+    def __deepcopy__(self, memo: object) -> Self:
+        """A pipeline copies its scheduler for a second state, such as audio, and then steps the two in turn."""
+        self.states += 1
+        return self
+
+    def _joined(self, sample: torch.Tensor, output: torch.Tensor) -> list[torch.Tensor]:
+        """The state and the answer, once all of a step's parts are in. Several states are laid end to end."""
+        self._parts.append((sample, output))
+        if len(self._parts) < self.states:
+            return []
+        parts, self._parts = self._parts, []
+        if self.states == 1:
+            return [sample, output]
+        return [
+            torch.cat([x.flatten(1) for x in each], 1)[:, None, None] for each in zip(*parts, strict=True)
+        ]
 
     def _begin(self, asked: dict[str, Any], device: Any) -> None:
+        self.asked = asked
         raise Stop
 
     def set_begin_index(self, begin_index: int = 0) -> None:
@@ -85,9 +101,10 @@ class Survey(StandIn):
         _config.require_one_timestep(options)
         self.direct = len(self._inputs) == 2 and self._inputs[0] is sample and self._inputs[1] is timestep
         time = float(torch.as_tensor(timestep).flatten()[0])
-        self.calls.append((time, sample.clone(), model_output))
-        if time == float(self.timesteps[-1]):
-            raise Stop
+        if whole := self._joined(sample.clone(), model_output):
+            self.calls.append((time, whole[0], whole[1]))
+            if time == float(self.timesteps[-1]):
+                raise Stop
         return SchedulerOutput(sample.clone())
 
 
@@ -118,12 +135,18 @@ class Probe(StandIn):
     def step(
         self, model_output: torch.Tensor, timestep: Any, sample: torch.Tensor, *others: Any, **options: Any
     ) -> Any:
+        x, done = self._x, sum(part[0].numel() for part, _ in self._parts)
+        whole = self._joined(sample, model_output)
         if self.idle:
-            self.idle = False
-            torch.set_grad_enabled(self._x.requires_grad)
+            self.idle = not whole
+            torch.set_grad_enabled(x.requires_grad)
+            if self.states > 1:
+                x = x.flatten(1)[:, done : done + sample[0].numel()].reshape(sample.shape)
             # With guidance, DiT's pipeline holds each state twice.
-            return SchedulerOutput(torch.cat([self._x.to(sample)] * max(1, len(sample) // len(self._x))))
-        self.state, self.answer = sample[: len(self._x)], model_output[: len(self._x)]
+            return SchedulerOutput(torch.cat([x.to(sample)] * max(1, len(sample) // len(x))))
+        if not whole:
+            return SchedulerOutput(sample)
+        self.state, self.answer = (each[: len(x)] for each in whole)
         if self.state.shape != self._x.shape or not torch.allclose(
             self.state.float().cpu(), self._x, 0.01, 1e-4
         ):

@@ -1,35 +1,54 @@
 #pragma once
 
-#include <stb/stb_image.h>
-
 #include <algorithm>
-#include <memory>
+#include <atomic>
 #include <set>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "chardiff/core/parallel.hpp"
-#include "chardiff/core/samples.hpp"
-#include "chardiff/io/bytes/file.hpp"
+#include "chardiff/io/bytes/image.hpp"
 
 namespace chardiff::detail {
 
-/// The PNG and JPEG images in a folder and the folders under it, in order of name. They are grey if all are,
-/// and otherwise RGB. Transparency is dropped.
+/// Whether a file's name or its first bytes say that it is an image, of any format.
+inline bool looks_like_image(const io::Path& path) {
+  constexpr std::string_view suffixes =
+      ".apng.arw.avif.bmp.cr2.cr3.dcm.dds.dib.dng.exr.gif.hdr.heic.heif.ico.j2k.jfif.jp2.jpe.jpeg.jpg.jxl.mpo"
+      ".nef.pbm.pfm.pgm.png.pnm.ppm.psd.qoi.svg.tga.tif.tiff.webp.";
+  const std::string suffix = io::extension(path);
+  if (!suffix.empty() && suffixes.contains(suffix + '.')) return true;
+  // Text can begin as a BMP or a PNM does, but has no zero byte.
+  io::InputFile file = within([&] { return io::InputFile(path); }, path.string());
+  const std::string start = file.read(0, std::min<std::uint64_t>(file.size(), 64));
+  return start.contains('\0') && DecodedImage::format_of(start) != nullptr;
+}
+
+/// The images in a folder and the folders under it, in order of name. They are grey if all are, and otherwise
+/// RGB.
 class ImageFolder {
  public:
-  explicit ImageFolder(const io::Path& folder) {
+  /// Hidden folders are passed over, and so are the ._ files of macOS and a link back to a folder.
+  static std::vector<std::string> files_in(const io::Path& folder) {
     std::set<io::Path> seen;
-    gather(folder, seen);
-    require(!files_.empty(), folder.string(), " holds no .png, .jpg or .jpeg files");
-    for (const io::Path& file : files_) {
-      int width = 0;
-      int height = 0;
-      int channels = 0;
-      require_decoded(stbi_info(file.c_str(), &width, &height, &channels) != 0, file);
-      if (shape_.empty()) shape_ = {1, height, width};
-      require_size_of(file, width, height);
-      if (channels > 2) shape_[0] = 3;
-    }
+    std::vector<std::string> files;
+    gather(folder, seen, files);
+    return files;
+  }
+
+  explicit ImageFolder(const io::Path& folder) : files_(files_in(folder)) {
+    require(!files_.empty(), folder.string(), " holds no images");
+    const DecodedImage first(files_[0]);
+    shape_ = {1, first.height(), first.width()};
+    std::atomic<bool> colour = !first.grey();
+    for_tiles(count(), 256, [&](Index from, Index size) {
+      if (colour) return;
+      for_parts(size, 1, [&](Index i, Index /*one*/) {
+        if (!image(from + i).grey()) colour = true;
+      });
+    });
+    if (colour) shape_[0] = 3;
   }
 
   [[nodiscard]] Index count() const { return std::ssize(files_); }
@@ -41,49 +60,39 @@ class ImageFolder {
     require(first >= 0 && rows >= 0 && rows <= count() - first, "the folder has ", count(), " images, not ",
             rows, " from ", first);
     Batch<Scalar> x(rows, shape_.dimension());
-    for_parts(rows, 1, [&](Index i, Index /*size*/) {
-      const io::Path& file = files_[first + i];
-      int width = 0;
-      int height = 0;
-      const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
-          stbi_load(file.c_str(), &width, &height, nullptr, static_cast<int>(shape_[0])), &stbi_image_free);
-      require_decoded(pixels != nullptr, file);
-      require_size_of(file, width, height);
-      copy_channels_first(pixels.get(), shape_, &x(i, 0));
-    });
-    scale_pixels<Scalar>(x);
+    for_parts(rows, 1, [&](Index i, Index /*one*/) { image(first + i).copy(shape_[0], &x(i, 0)); });
     return x;
   }
 
  private:
-  /// Hidden entries are passed over, such as the ._ files of macOS. So is a link back to a folder.
-  void gather(const io::Path& folder, std::set<io::Path>& seen) {
+  static void gather(const io::Path& folder, std::set<io::Path>& seen, std::vector<std::string>& files) {
     std::error_code error;
     if (!seen.insert(std::filesystem::canonical(folder, error)).second) return;
-    const std::filesystem::directory_iterator listing(folder, error);
+    std::vector<std::string> names;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, error))
+      names.push_back(entry.path().filename());
     require(!error, folder.string(), ": cannot be read: ", error.message());
-    for (const io::Path& entry : std::set<io::Path>(begin(listing), end(listing))) {
-      const std::string kind = io::extension(entry);
-      if (entry.filename().string().starts_with('.')) continue;
+    std::ranges::sort(names);
+    for (const std::string& name : names) {
+      const io::Path entry = folder / name;
       if (std::filesystem::is_directory(entry, error)) {
-        gather(entry, seen);
-      } else if (kind == ".png" || kind == ".jpg" || kind == ".jpeg") {
-        files_.push_back(entry);
+        if (!name.starts_with('.')) gather(entry, seen, files);
+      } else if (!name.starts_with("._") && !std::filesystem::is_other(entry, error) &&
+                 looks_like_image(entry)) {
+        files.push_back(entry);
       }
     }
   }
 
-  static void require_decoded(bool decoded, const io::Path& file) {
-    if (!decoded) fail(file.string(), " cannot be read as an image: ", stbi_failure_reason());
-  }
-
-  void require_size_of(const io::Path& file, int width, int height) const {
-    require(height == shape_[1] && width == shape_[2], file.string(), " is ", width, " x ", height,
-            " pixels, but ", files_[0].string(), " is ", shape_[2], " x ", shape_[1],
+  [[nodiscard]] DecodedImage image(Index index) const {
+    DecodedImage found(files_[index]);
+    require(found.height() == shape_[1] && found.width() == shape_[2], files_[index], " is ", found.width(),
+            " x ", found.height(), " pixels, but ", files_[0], " is ", shape_[2], " x ", shape_[1],
             "; resize the images to the model's size");
+    return found;
   }
 
-  std::vector<io::Path> files_;
+  std::vector<std::string> files_;
   Shape shape_;
 };
 

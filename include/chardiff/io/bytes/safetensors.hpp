@@ -118,6 +118,7 @@ class TensorReader {
     for (const auto& [name, entry] :
          within([&] { return Json::parse(header); }, "the file is corrupt").members()) {
       if (name == "__metadata__") {
+        if (entry.is_null()) continue;
         for (const auto& [key, value] : entry.members()) metadata_[key] = value.string();
         continue;
       }
@@ -149,6 +150,9 @@ class TensorReader {
   }
 
   [[nodiscard]] const std::map<std::string, std::string>& metadata() const { return metadata_; }
+  [[nodiscard]] std::vector<Index> axes(const std::string& name) const {
+    return tensors_.at(name)["shape"].sides();
+  }
   [[nodiscard]] std::uint64_t size() const { return file_->size(); }
   [[nodiscard]] bool has(const std::string& name) const { return tensors_.contains(name); }
 
@@ -189,7 +193,8 @@ class TensorReader {
   [[nodiscard]] StoredArray array(const std::string& file_name, const std::string& name) const {
     static const std::map<std::string, ElementType> types{
         {"F64", {'f', 8}}, {"F32", {'f', 4}}, {"F16", {'f', 2}}, {"BF16", {'V', 2}}, {"I64", {'i', 8}},
-        {"I32", {'i', 4}}, {"I16", {'i', 2}}, {"I8", {'i', 1}},  {"U8", {'u', 1}},   {"BOOL", {'b', 1}}};
+        {"I32", {'i', 4}}, {"I16", {'i', 2}}, {"I8", {'i', 1}},  {"U8", {'u', 1}},   {"U16", {'u', 2}},
+        {"U32", {'u', 4}}, {"U64", {'u', 8}}, {"BOOL", {'b', 1}}};
     const Json& entry = tensors_.at(name);
     const auto type = types.find(entry["dtype"].string());
     require(type != types.end(), "the element type ", entry["dtype"].string(), " is not supported");

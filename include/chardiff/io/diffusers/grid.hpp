@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 #include <utility>
 #include <vector>
 
@@ -32,11 +31,10 @@ inline double beta_quantile(double share) {
 /// Makes the grid that a class's `set_timesteps` makes.
 class GridMaker {
  public:
-  GridMaker(const Settings& settings, const Schedule& schedule, int steps, std::optional<Index> tokens)
+  GridMaker(const Settings& settings, const Schedule& schedule, int steps)
       : settings_(settings),
         schedule_(schedule),
         steps_(steps),
-        tokens_(tokens),
         multistep_(settings.is(Kind::dpm, Kind::unipc)),
         stepwise_(settings.is(Kind::ddpm, Kind::ddim, Kind::pndm)) {
     Grid::require_steps(steps);
@@ -224,21 +222,6 @@ class GridMaker {
     return {1 - sigma, sigma, multistep_ ? std::floor(time) : time};
   }
 
-  [[nodiscard]] double flow_shift() const {
-    if (!settings_.flag("use_dynamic_shifting"))
-      return settings_[multistep_ ? "flow_shift" : "shift"].number();
-    require(tokens_.value_or(0) > 0,
-            "use_dynamic_shifting takes the shift from the size of the image: give the number of its tokens, "
-            "which is 4096 for Flux at 1024 x 1024");
-    const double base = settings_["base_image_seq_len"].number();
-    const double share =
-        (static_cast<double>(tokens_.value_or(0)) - base) / (settings_["max_image_seq_len"].number() - base);
-    const double mu = std::lerp(settings_["base_shift"].number(), settings_["max_shift"].number(), share);
-    return settings_.choice<bool>("time_shift_type", {{"exponential", true}, {"linear", false}})
-               ? std::exp(mu)
-               : mu;
-  }
-
   [[nodiscard]] std::vector<Level> flow_levels() const {
     if (multistep_ && !curve_.empty()) {
       std::vector<Level> levels;
@@ -246,16 +229,15 @@ class GridMaker {
         levels.push_back(flow_level(ratio / (1 + ratio)));
       return levels;
     }
-    const double shift = flow_shift();
+    const double shift = settings_[multistep_ ? "flow_shift" : "shift"].number();
     require(shift > 0 && std::isfinite(shift), multistep_ ? "flow_shift" : "shift", " must be positive, got ",
             shift);
     const double least = 1 / schedule_.last_time;
     std::vector<double> sigmas(steps_);
     for (int i = 0; i < steps_; ++i) {
       const double sigma = settings_.is(Kind::dpm) ? 1 - even(1, least, steps_ - i, steps_ + 1)
-                           : multistep_
-                               ? even(1, least, i, steps_ + 1)
-                               : even(1, settings_.has_even_sigmas() ? 1.0 / steps_ : least, i, steps_);
+                           : multistep_            ? even(1, least, i, steps_ + 1)
+                                                   : even(1, least, i, steps_);
       sigmas[i] = sigma == 1 ? 1 : shift * sigma / (1 + (shift - 1) * sigma);
     }
     const double terminal = settings_.number("shift_terminal", 0);
@@ -291,7 +273,6 @@ class GridMaker {
   const Settings& settings_;
   const Schedule& schedule_;
   int steps_;
-  std::optional<Index> tokens_;
   bool multistep_;  // DPM-Solver and UniPC.
   bool stepwise_;   // The classes that know only whole timesteps and their levels.
   std::vector<double> ratios_;

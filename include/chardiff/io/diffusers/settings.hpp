@@ -35,10 +35,7 @@ inline Names<SchedulerClass> scheduler_classes() {
       "use_beta_sigmas": false, "sigma_min": null, "sigma_max": null,)";
   const std::string ddpm = table + leading + zero_snr + threshold + clip + R"("clip_sample": true,)";
   const std::string variance = R"("variance_type": "fixed_small",)";
-  // Pipelines read the range of the shift from the config, with these defaults.
-  const std::string dynamic =
-      R"("use_dynamic_shifting": false, "time_shift_type": "exponential", "base_shift": 0.5,
-      "max_shift": 1.15, "base_image_seq_len": 256, "max_image_seq_len": 4096,)";
+  const std::string dynamic = R"("use_dynamic_shifting": false,)";
   const std::string multistep = table + sigmas + threshold + R"("solver_order": 2, "lower_order_final": true,
       "use_flow_sigmas": false, "flow_shift": 1, "final_sigmas_type": "zero",)" +
                                 dynamic;
@@ -155,14 +152,8 @@ class Settings {
   [[nodiscard]] bool is_edm() const { return !defaults_["sigma_data"].is_missing(); }
   [[nodiscard]] bool is_cosine() const { return name_.starts_with("Cosine"); }
 
-  /// Whether the pipeline hands the scheduler the levels 1, 1 - 1/n, ..., 1/n to shift, as Flux's does. If
-  /// the pipeline is not known, a config is taken for such a one's if its shift is dynamic, or if it is 1 and
-  /// the file gives the range of a dynamic one.
-  [[nodiscard]] bool has_even_sigmas() const {
-    if (!forced_["even_sigmas"].is_missing()) return forced_["even_sigmas"].flag();
-    return flag("use_dynamic_shifting") ||
-           (number("shift", 0) == 1 && !file_["base_image_seq_len"].is_missing());
-  }
+  /// Whether the file itself has this key.
+  [[nodiscard]] bool states(std::string_view key) const { return !file_[key].is_missing(); }
 
  private:
   Json file_;
