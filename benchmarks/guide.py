@@ -1,7 +1,7 @@
 """The guide for one image, on trained networks: N guided calls against N and 2N plain ones.
 
-Figures are Frechet distances from a long run of the reverse SDE, under two judges. Variety is the total variance
-in the first judge's features, over the long run's.
+Figures are Frechet distances from a long run of the reverse SDE, under two judges. Variety is the total
+variance in the first judge's features, over the long run's.
 """
 
 import argparse
@@ -111,9 +111,8 @@ class Bench:
 
     def report(self, solvers: list[str], all_calls: list[int], forms: list[str]) -> None:
         halves = (chardiff.frechet_distance(x[: self.count], x[self.count :]) for x in self.reference)
-        print(
-            f"\n{self.name}: {' / '.join(self.judges)} (variety). Halves of the long run are {np.round(list(halves), 2)} apart.\n"
-        )
+        print(f"\n{self.name}: {' / '.join(self.judges)} (variety).")
+        print(f"Halves of the long run are {np.round(list(halves), 2)} apart.\n")
         print("| Solver | Calls | Plain | Guided | Plain, twice the calls |\n" + "|---" * 5 + "|")
         for row in self.rows(solvers, all_calls):
             print(f"| {' | '.join(map(str, row))} |", flush=True)

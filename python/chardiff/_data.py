@@ -47,8 +47,8 @@ def gathered(data: Any, what: str, limit: int | None = None, shape: Shape | None
         raise Error(f"{what} holds no samples")
     if shape is None and not _knows_its_axes(data) and all(map(_could_be_one_image, parts)):
         raise Error(
-            f"each item of {what} has shape {parts[0].shape}, which could be one image or a batch of grey ones: "
-            "give sketch one sample's shape=, or yield batches of shape (N, C, H, W)"
+            f"each item of {what} has shape {parts[0].shape}, which could be one image or a batch of grey "
+            "ones: give sketch one sample's shape=, or yield batches of shape (N, C, H, W)"
         )
     if any(isinstance(part, _Image) for part in parts):  # Grey images among colour ones.
         channels = max(part.shape[1] for part in parts)

@@ -55,7 +55,7 @@ def sketch(
         data: An array; a list of samples, of batches or of PIL images; a Dataset, a DataLoader or any
             iterable of batches, with or without labels; or the path of a folder of images or of a .npy, .npz
             or .safetensors file. A path is read in parts and in float32, and the rest is held in memory.
-        shape: Of one sample. Give it if an iterable yields single samples, or if the model has its channels last.
+        shape: Of one sample. Give it if an iterable yields single samples, or for a channels-last model.
         condition: What the data is conditioned on, in the words of the model's `condition`.
         limit: Take only the first this many samples.
         progress: By default a bar is shown on a terminal and in a notebook. False shows none, and a callable

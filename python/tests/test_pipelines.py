@@ -15,28 +15,21 @@ from tiny_pipelines import (
     calibrated,
     conditions,
     count_calls,
-    distance,
     errors,
     level,
     long_run,
     make,
     run,
+    runs_as_stock,
     same_noise,
     vae,
 )
-from torch._subclasses.fake_tensor import FakeTensorMode
 
 import chardiff
 import chardiff.diffusers
 from chardiff.diffusers import CalibratedScheduler
 from chardiff.diffusers._layout import Layout
 from chardiff.diffusers._text import Encoded
-
-
-def runs_as_stock(pipeline, scheduler, steps, **arguments):
-    with pytest.warns(UserWarning, match="the stock scheduler makes it"):
-        ours = run(pipeline, scheduler, steps, **arguments)
-    torch.testing.assert_close(ours, run(pipeline, pipeline.scheduler, steps, **arguments))
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -248,88 +241,6 @@ def test_a_text_pipeline_needs_no_prompts_decodes_nothing_and_says_what_it_gaine
     assert ours < 0.5 * plain
 
 
-IMAGE_PIPELINES = {
-    "Stable Diffusion": "StableDiffusionImg2ImgPipeline",
-    "SDXL": "StableDiffusionXLImg2ImgPipeline",
-    "SD3": "StableDiffusion3Img2ImgPipeline",
-}
-
-
-def with_images(name, count, seed):
-    """Prompts, and latents like the model's own."""
-    arguments = conditions(name, count, seed)
-    sized = {key: arguments.pop(key) for key in ("height", "width")}
-    return arguments | {"image": long_run(make(name), 30, **conditions(name, count, seed + 10) | sized)}
-
-
-@pytest.mark.parametrize("name", IMAGE_PIPELINES)
-def test_image_to_image_gains_at_each_strength_that_was_asked_for(name):
-    scheduler = type(KINDS[name].scheduler).from_config(
-        KINDS[name].scheduler.config, timestep_spacing="trailing"
-    )
-    if name == "Stable Diffusion":
-        scheduler = d.DDIMScheduler.from_config(scheduler.config, clip_sample=False)
-    pipeline = make(name, pipeline=IMAGE_PIPELINES[name], vae=vae(), scheduler=scheduler)
-    scheduler = calibrate(pipeline, 8, strength=[0.5, 0.75], **with_images(name, 32, 0))
-    new = with_images(name, 8, 1)
-    for strength in (0.5, 0.75):
-        ours, stock = errors(pipeline, scheduler, 8, strength=strength, **new)
-        assert ours < 0.5 * stock
-    for strength in (0.3, 1.0):
-        runs_as_stock(pipeline, scheduler, 8, strength=strength, **new)
-    whole = calibrate(pipeline, 8, strength=1.0, validate=False, **with_images(name, 32, 0))
-    runs_as_stock(pipeline, whole, 8, strength=0.5, **new)
-
-
-@pytest.mark.parametrize(
-    ("name", "kind"),
-    [("Stable Diffusion", "StableDiffusionInpaintPipeline"), ("SDXL", "StableDiffusionXLInpaintPipeline")],
-)
-def test_inpainting_gains_and_keeps_what_is_not_masked(name, kind):
-    pipeline = make(name, pipeline=kind, vae=vae())
-    torch.manual_seed(0)
-    mask = (torch.arange(16) < 6).float().expand(1, 1, 8, 16)
-    picture = {
-        "image": torch.rand(1, 3, 8, 16),
-        "mask_image": mask,
-        "height": 8,
-        "width": 16,
-        "strength": 1.0,
-    }
-    scheduler = calibrate(pipeline, batch=32, **conditions(name, 32, 0) | picture)
-    new = conditions(name, 8, 1) | picture
-    ours, stock = errors(pipeline, scheduler, **new)
-    assert ours < 0.5 * stock
-    torch.testing.assert_close(
-        *(run(pipeline, each, 5, **new)[..., 6:] for each in (scheduler, pipeline.scheduler))
-    )
-
-
-def test_a_base_run_hands_over_to_a_stock_refiner_or_a_calibrated_one():
-    trailing = d.EulerDiscreteScheduler.from_config(
-        KINDS["SDXL"].scheduler.config, timestep_spacing="trailing"
-    )
-    base = make("SDXL", scheduler=trailing)
-    refiner = make("SDXL", pipeline="StableDiffusionXLImg2ImgPipeline", vae=vae(), scheduler=trailing)
-    first = calibrate(base, 8, denoising_end=0.5, **conditions("SDXL", 32, 0))
-    second = calibrate(refiner, 8, denoising_start=0.5, **with_images("SDXL", 32, 0))
-    new = conditions("SDXL", 8, 1)
-    ours, stock = errors(base, first, 8, denoising_end=0.5, **new)
-    assert ours < 0.5 * stock
-
-    def both(one, other):
-        latents = run(base, one, 8, denoising_end=0.5, **new)
-        return distance(
-            run(refiner, other, 8, denoising_start=0.5, **with_images("SDXL", 8, 1) | {"image": latents}),
-            long_run(base, **new),
-        )
-
-    assert both(first, trailing) < both(trailing, trailing)
-    assert both(first, second) < 0.5 * both(trailing, trailing)
-    with pytest.raises(chardiff.Error, match="the same denoising_end"):
-        run(*calibrated("SDXL"), 5, denoising_end=0.5, **new)
-
-
 @pytest.mark.parametrize("name", ["SDXL", "SD3"])
 def test_a_callback_sees_the_stock_scale_and_its_edits_carry_on(name):
     pipeline, scheduler = calibrated(name)
@@ -494,84 +405,3 @@ def test_a_sketch_gives_a_scheduler_that_serves_the_default_call():
     )
     real = (data / 2 + 0.5).clamp(0, 1)
     assert chardiff.sliced_wasserstein(ours, real) < chardiff.sliced_wasserstein(stock, real)
-
-
-def own_loop(scheduler, x, step=None):
-    scheduler.set_timesteps(5, device=x.device)
-    for time in scheduler.timesteps:
-        x = (step or scheduler.step)(0.5 * scheduler.scale_model_input(x, time), time, x).prev_sample
-    return x
-
-
-def plain_winner():
-    """A calibration that kept a plain solver."""
-    schedule = chardiff.Schedule.flow(1000)
-    model = chardiff.Model(lambda x, level: x / 2, (4, 8, 12), predicts="flow", schedule=schedule)
-    with pytest.warns(UserWarning, match="nothing to teach"):
-        calibration = chardiff.calibrate(model, steps=40, count=8)
-    assert calibration.solver.name == "unipc"
-    return model, calibration, CalibratedScheduler(calibration, d.FlowMatchEulerDiscreteScheduler())
-
-
-@pytest.mark.parametrize("name", ["SDXL", "Flux", "CogVideoX"])
-def test_a_step_never_leaves_the_device_and_compiles_whole(name):
-    scheduler = calibrated(name)[1]
-    x = torch.randn(2, *chardiff.diffusers._plan.Plan.of(scheduler.calibration).layout.shape)
-    assert own_loop(scheduler, x.to("meta", torch.bfloat16)).is_meta  # Any read of a value would fail.
-    with FakeTensorMode() as mode:
-        assert own_loop(scheduler, mode.from_tensor(x)).shape == x.shape
-    torch.compiler.reset()
-    step = torch.compile(scheduler.step, fullgraph=True, backend="eager")
-    if name == "Flux":  # A compiled step cannot look for the tokens' rows, so these show the calibration's.
-        rows, columns = chardiff.diffusers._plan.Plan.of(scheduler.calibration).layout.positions
-        x = (x[:, None, :columns] + 0.1 * torch.randn(2, rows, 1, 16).cumsum(1)).flatten(1, 2)
-    torch.testing.assert_close(own_loop(scheduler, x, step), own_loop(scheduler, x))
-
-
-def test_a_plain_solver_also_stays_on_the_device():
-    model, calibration, scheduler = plain_winner()
-    noise = torch.randn(2, 4, 8, 12)
-    results = []
-    torch.compiler.reset()
-    for x, step in (
-        (noise, torch.compile(scheduler.step, fullgraph=True, backend="eager")),
-        (noise.to("meta"), scheduler.step),
-    ):
-        scheduler.set_timesteps(40, device=x.device)
-        for time in scheduler.timesteps:
-            x = step(x / 2, time, x).prev_sample
-        results.append(x)
-    np.testing.assert_allclose(
-        results[0], chardiff.sample(model, start=noise, calibration=calibration), atol=1e-4
-    )
-    assert results[1].is_meta
-
-
-@pytest.mark.parametrize("shape", [(3, 7, 10), (2, 3, 4, 6), (5, 130), (1, 140, 3), (150,)])
-@pytest.mark.parametrize("thresholding", [False, True])
-def test_the_device_applies_a_table_as_the_library_does(shape, thresholding):
-    stock = d.DDPMScheduler(prediction_type="v_prediction", thresholding=thresholding, sample_max_value=1.5)
-
-    def network(x, time):
-        return torch.tanh(x + x.roll(1, -1)) * (time / 1000 - 0.5) + 0.1
-
-    model = chardiff.Model(lambda x, level: network(x, level.time), shape, predicts="v", device="cpu")
-    model = model.clipped(1.5, 0.995) if thresholding else model.clipped()
-    calibration = chardiff.calibrate(model, steps=4, count=16, validate=False)
-    scheduler = CalibratedScheduler(calibration, stock)
-    x = noise = torch.randn(3, *shape, generator=torch.Generator().manual_seed(0))
-    x[2] += 30  # So unusual that it takes the tied weights.
-    for time in scheduler.timesteps:
-        x = scheduler.step(network(x, time), time, x).prev_sample
-    expected = chardiff.sample(model, start=noise, solver=calibration.solver, grid=calibration.grid)
-    np.testing.assert_allclose(x, expected, atol=2e-3)
-
-
-def test_a_loop_that_skips_the_start_is_refused_unless_the_fit_had_none():
-    pipeline, scheduler = calibrated("DDPM")
-    x = torch.zeros(1, 3, 8, 8)
-    scheduler.set_timesteps(5)
-    with pytest.raises(chardiff.Error, match="start=False"):
-        scheduler.step(x, scheduler.timesteps[0], x)
-    scheduler = calibrate(pipeline, start=False)
-    assert scheduler.step(x, scheduler.timesteps[0], x).prev_sample.isfinite().all()

@@ -7,6 +7,7 @@ from unittest import mock
 
 import diffusers as d
 import numpy as np
+import pytest
 import torch
 from diffusers.models.modeling_outputs import Transformer2DModelOutput
 
@@ -373,3 +374,9 @@ def count_calls(network):
     calls = []
     network.register_forward_hook(lambda *given: calls.append(1))
     return calls
+
+
+def runs_as_stock(pipeline, scheduler, steps, **arguments):
+    with pytest.warns(UserWarning, match="the stock scheduler makes it"):
+        ours = run(pipeline, scheduler, steps, **arguments)
+    torch.testing.assert_close(ours, run(pipeline, pipeline.scheduler, steps, **arguments))

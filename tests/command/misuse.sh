@@ -26,7 +26,7 @@ for count in 0 -1 1.5 1000000000000 99999999999999999999999; do
 done
 refused "--seed: must be" "${draw[@]}" --count 1 --seed -1
 refused "--batch: must be" "${draw[@]}" --count 1 --batch 0
-refused "at least 64 samples, got 32" "${draw[@]}" --count 100 --batch 32 --guide gradient
+refused "at least 64 samples of so short a vector, got 32" "${draw[@]}" --count 100 --batch 32 --guide gradient
 refused "--steps: must be" "${draw[@]}" --count 1 --steps 1000000000
 refused "--steps: must be" "${fit[@]}" --steps 100000
 refused "--count: must be" "${fit[@]}" --count 30000000

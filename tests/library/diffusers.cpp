@@ -183,7 +183,7 @@ TEST_CASE("Every solver follows the flow on EDM's schedules") {
   }
 }
 
-// The rest are the differences from diffusers that docs/diffusers.md lists.
+// The rest are the differences from diffusers that docs/configs.md lists.
 
 TEST_CASE("A config's run has the steps asked for and stays inside the table") {
   for (const std::string& name : table_classes) {

@@ -306,7 +306,7 @@ TEST_CASE("What a fit cannot do is refused before any long run") {
   const Model<float> model(network, {.shape = {1, 4, 4}});
   CHECK_REFUSED(calibrate(model, 0), "at least one step");
   CHECK_REFUSED(calibrate(model, 5, {.count = 7}), "at least 8 long runs, got 7");
-  CHECK_REFUSED(calibrate(model, 5, {.count = Index{1} << 30}), "limited to 2^32 values");
+  CHECK_REFUSED(calibrate(model, 5, {.count = Index{1} << 30}), "limited to 2^36 values");
   CHECK_REFUSED(calibrate(model, 5, {.batch = -1}), "batch must not be negative");
   CHECK_REFUSED(calibrate(model, 5), "only 100 labels");
   RunOutline elsewhere(3);

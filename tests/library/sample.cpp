@@ -84,7 +84,8 @@ TEST_CASE("Faults are reported with their cause and step") {
   for (const Schedule& other : {Schedule::ve(), Schedule::flow(), Schedule::discrete({.beta_end = 0.03})})
     CHECK_REFUSED(sample(model, {Ddim{}, make_grid(other)}, {.count = 1}), "another schedule");
   CHECK_REFUSED(sample(model, ddpm(5), {}), "count must be at least 1");
-  CHECK_REFUSED(sample(model, ddpm(5), {.count = 63, .guide = Gradient{}}), "at least 64 samples, got 63");
+  CHECK_REFUSED(sample(model, ddpm(5), {.count = 63, .guide = Gradient{}}),
+                "at least 64 samples of so short a vector, got 63");
   CHECK_REFUSED(sample(model, ddpm(5), {.count = 64, .guide = Gradient{.strength = NAN}}), "strength");
   CHECK_REFUSED(Model<float>(unit_normal, {}), "shape");
 }

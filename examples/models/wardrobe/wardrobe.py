@@ -53,7 +53,7 @@ def pipeline(transformer: Any = None) -> Any:
 
 
 def arguments(height: int = 32, width: int = 32) -> dict[str, Any]:
-    """The call for an image of this many pixels. The pipeline takes a latent for 8 pixels, and ours is 2."""
+    """The call for an image of this many pixels. Wan counts 8 pixels to a latent, where this model has 2."""
     size = {"height": 4 * height, "width": 4 * width, "num_frames": 1}
     return {**size, "max_sequence_length": WORDS, "output_type": "latent"}
 

@@ -134,7 +134,8 @@ class Terms {
       sums[3] += add((values(2) * inverse).square());
       sums[4] += add(values(1).square());
     }
-    for (Total& sum : sums) sum /= lines_.cols() / sum.size();
+    const Index each = lines_.cols() / sums[0].size();
+    for (Total& sum : sums) sum /= static_cast<Total::Scalar>(each);
     const auto floored = [&](int k, double floor) -> Total {
       return (sums[k] + static_cast<Total::Scalar>(floor)).log();
     };

@@ -79,11 +79,19 @@ class SingleGuide : public Guide<Scalar> {
     const double nn = product(noise_, &noise_(i, 0), i) + 1e-30;
     const double nc = product(noise_, &change_(i, 0), i);
     const double nr = product(noise_, rest.data(), i);
-    const double unexplained = std::max(0.0, dot(rest.data(), rest.data(), size) - nr * nr / nn);
+    const double rr = dot(rest.data(), rest.data(), size);
+    const double cc = product(change_, &change_(i, 0), i) + 1e-30;
+    const double cr = product(change_, rest.data(), i);
+    // A step that is DDIM's and a push is taken for that. Regression could not part the two where the model
+    // is linear.
+    const double ddim = move.to.sigma / move.from.sigma;
+    const double beyond = rr - 2 * ddim * nr + ddim * ddim * nn - std::pow(cr - ddim * nc, 2) / cc;
+    if (beyond <= 1e-4 * rr) return {ddim, move.to.alpha - ddim * move.from.alpha, (cr - ddim * nc) / cc, 0};
+    const double unexplained = std::max(0.0, rr - nr * nr / nn);
     const double hidden = unexplained / static_cast<double>(size) / std::pow(move.to.alpha * ahead(move), 2);
-    const double spread = product(change_, &change_(i, 0), i) - nc * nc / nn + hidden;
-    const double change = spread > 0 ? (product(change_, rest.data(), i) - nc * nr / nn) / spread : 0;
-    const double state = std::clamp((nr - change * nc) / nn, 0.0, move.to.sigma / move.from.sigma);
+    const double spread = cc - nc * nc / nn + hidden;
+    const double change = spread > 0 ? (cr - nc * nr / nn) / spread : 0;
+    const double state = std::clamp((nr - change * nc) / nn, 0.0, ddim);
     return {state, move.to.alpha - state * move.from.alpha, change, 0};
   }
 

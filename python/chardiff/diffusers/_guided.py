@@ -17,8 +17,8 @@ from . import _config
 def guided(scheduler: Any, strength: float = 1) -> Any:
     """The same scheduler with the guide: `pipeline.scheduler = guided(pipeline.scheduler)`.
 
-    It needs no calibration and no further network pass. It helps schedulers of first order, such as DDPM, DDIM
-    and the Euler classes, and DPM-Solver++ as an SDE. Any other is returned as it is, with a warning.
+    It needs no calibration and no further network pass. It helps schedulers of first order, such as DDPM,
+    DDIM and the Euler classes, and DPM-Solver++ as an SDE. Any other is returned as it is, with a warning.
     """
     stock = _config.stock_copy(scheduler)
     try:
@@ -31,7 +31,8 @@ def guided(scheduler: Any, strength: float = 1) -> Any:
     if not helped or type(stock).__name__ in _config.DISTILLED:
         warnings.warn(f"the guide adds nothing to {type(stock).__name__}, which runs unchanged", stacklevel=2)
         return scheduler
-    made = _with_guide(getattr(stock, "_unguided", type(stock))).from_config(stock.config)
+    kind: Any = getattr(stock, "_unguided", None) or type(stock)
+    made = _with_guide(kind).from_config(stock.config)
     made._strength = strength
     return made
 

@@ -24,7 +24,7 @@ TEXT_GROUP = 16
 
 
 def grid(pipeline: Any, steps: int, **arguments: Any) -> Grid:
-    """The levels that a pipeline visits in a call with these arguments, which its config alone may not fix."""
+    """The levels that a pipeline visits in a call with these arguments, which its config may not fix."""
     stock = stock_copy(getattr(pipeline.scheduler, "scheduler", pipeline.scheduler))
     config, stand_in = read_config(stock), StandIn(stock)
     PipelineModel(pipeline, stock, config, arguments)._call(stand_in, [0], {"num_inference_steps": steps})

@@ -31,7 +31,7 @@ class StandIn(_config.Asked):
         return getattr(self._stock, name)
 
     def __deepcopy__(self, memo: object) -> Self:
-        """A pipeline copies its scheduler for a second state, such as audio, and then steps the two in turn."""
+        """A pipeline copies its scheduler for a second state, such as audio, and steps the two in turn."""
         self.states += 1
         return self
 

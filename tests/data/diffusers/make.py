@@ -151,7 +151,7 @@ def level(scheduler: Any, call: int, time: float) -> tuple[float, float]:
 
 
 def has_known_bug(scheduler: Any, steps: int) -> bool:
-    """Whether the run meets a row of the table of differences in docs/diffusers.md."""
+    """Whether the run meets a row of the table of differences in docs/configs.md."""
     config = scheduler.config
     times = scheduler.timesteps.tolist()
     table = config.num_train_timesteps

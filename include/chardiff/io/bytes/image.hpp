@@ -87,13 +87,32 @@ class DecodedImage {
     require(image_->next == nullptr || image_->next->columns != image_->columns,
             "it holds several frames or pages; save each as a file");
     require(image_->depth <= 16, "its values of ", image_->depth, " bits have no usual range; save an array");
-    if (image_->orientation > TopLeftOrientation)
-      image_.reset(AutoOrientImage(image_.get(), image_->orientation, &trouble));
+    if (const OrientationType turn = orientation(bytes, format); turn > TopLeftOrientation)
+      image_.reset(AutoOrientImage(image_.get(), turn, &trouble));
     require(image_ != nullptr, "it cannot be turned");
     if (image_->colorspace == CMYKColorspace) TransformColorspace(image_.get(), RGBColorspace);
     pixels_ = AcquireImagePixels(image_.get(), 0, 0, image_->columns, image_->rows, &trouble);
     require(pixels_ != nullptr, "its pixels do not fit in memory");
     require(!white_on_nothing(), "it is white on a transparent ground, and would be blank; give it a ground");
+  }
+
+  /// GraphicsMagick parses EXIF only as a JPEG holds it, so it is given a WebP's or a PNG's in that form.
+  OrientationType orientation(std::string_view bytes, std::string_view format) {
+    using namespace std::string_view_literals;
+    if (image_->orientation != UndefinedOrientation) return image_->orientation;
+    std::size_t size = 0;
+    const auto* profile = reinterpret_cast<const char*>(GetImageProfile(image_.get(), "EXIF", &size));
+    std::string exif(profile, profile + size);
+    if (format == "PNG") {
+      const std::size_t chunk = std::min(bytes.find("eXIfMM\0*"sv), bytes.find("eXIfII*\0"sv));
+      if (chunk != std::string_view::npos) exif = bytes.substr(chunk + 4, 1 << 16);
+    }
+    if (exif.empty()) return UndefinedOrientation;
+    if (!exif.starts_with("Exif")) exif.insert(0, "Exif\0\0"sv);
+    SetImageProfile(image_.get(), "EXIF", reinterpret_cast<const unsigned char*>(exif.data()), exif.size());
+    const ImageAttribute* found = GetImageAttribute(image_.get(), "EXIF:Orientation");
+    const int turn = found != nullptr && found->length == 1 ? found->value[0] - '0' : 0;
+    return turn >= 1 && turn <= 8 ? static_cast<OrientationType>(turn) : UndefinedOrientation;
   }
 
   [[nodiscard]] bool white_on_nothing() const {
