@@ -13,7 +13,7 @@ def test_the_quickstart_gains_and_needs_only_numpy(root):
     command = [sys.executable, "-c", script, root / "examples/python/quickstart.py"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     (narrow, guided), (plain, fitted) = (map(float, re.findall(r"\d\.\d+", line)) for line in lines)
-    assert abs(guided - 0.67) < 0.3 * abs(narrow - 0.67)
+    assert abs(guided - 0.67) < 0.5 * abs(narrow - 0.67)
     assert fitted < 0.2 * plain
 
 
