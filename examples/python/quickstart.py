@@ -12,7 +12,7 @@ def predict(x: np.ndarray, level: chardiff.Level) -> np.ndarray:
 
 model = chardiff.Model(predict, shape=(3, 32, 32), predicts="x0")
 
-# The guide restores the spread that a short stochastic run loses. The true one is 0.67.
+# A short stochastic run loses spread. The true one is 0.67, which the guide overshoots a little here.
 plain = chardiff.sample(model, 1, steps=5, solver="ddpm", seed=0)
 guided = chardiff.sample(model, 1, steps=5, solver="ddpm", seed=0, guide=chardiff.Gradient())
 print(f"Spread: plain {plain.std():.2f}, guided {guided.std():.2f}")
@@ -22,4 +22,4 @@ calibration = chardiff.calibrate(model, steps=5, count=32)
 long_run = chardiff.sample(model, 4, steps=200, seed=1)
 short = chardiff.sample(model, 4, steps=5, seed=1)
 fitted = chardiff.sample(model, 4, calibration=calibration, seed=1)
-print(f"Error: plain {(short - long_run).std():.3f}, fitted {(fitted - long_run).std():.3f}")
+print(f"Error: plain {(short - long_run).std():.4f}, fitted {(fitted - long_run).std():.4f}")

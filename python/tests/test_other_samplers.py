@@ -73,7 +73,9 @@ def test_a_state_on_another_device_is_copied_back():
     np.testing.assert_allclose(x.cpu(), chardiff.sample(MODEL, start=NOISE, grid=grid), atol=1e-5)
 
 
-@pytest.mark.parametrize(("solver", "form"), [("ddpm", "moments"), ("heun", "moments"), ("ddim", "exact")])
+@pytest.mark.parametrize(
+    ("solver", "form"), [("ddpm", "moments"), ("predictor-corrector", "moments"), ("ddim", "exact")]
+)
 def test_the_stepper_applies_a_guide_as_sample_does(solver, form):
     grid, guide = chardiff.Grid(MODEL.schedule, 6), chardiff.Gradient(form)
     ours = walk(NOISE.copy(), solver, grid, guide=guide, model=MODEL if form == "exact" else None)
@@ -92,7 +94,7 @@ def test_the_stepper_takes_brownian_noise_and_refuses_what_it_cannot_do():
     with pytest.raises(chardiff.Error, match="pass it as model="):
         chardiff.Stepper("ddim", grid, guide=chardiff.Gradient("exact"))
     with pytest.raises(chardiff.Error, match="at least 64 samples"):
-        walk(NOISE[:8].copy(), "ddim", grid, guide=chardiff.Gradient())
+        walk(NOISE[:8].copy(), "ddim", grid, guide=chardiff.Gradient("exact"), model=MODEL)
 
 
 def euler(model, x, sigmas, extra_args):

@@ -212,7 +212,7 @@ def test_a_model_that_refers_to_itself_is_freed():
         (noise_of_gaussian, {"start": np.zeros((0, 2, 3))}, "start holds no samples"),
         (noise_of_gaussian, {"grid": Grid(Schedule.ve())}, "another schedule"),
         (noise_of_gaussian, {"steps": 3, "grid": Grid(Schedule.discrete(), 4)}, "the grid has 4"),
-        (noise_of_gaussian, {"guide": Gradient()}, "at least 64 samples"),
+        (noise_of_gaussian, {"guide": Gradient("exact")}, "at least 64 samples"),
     ],
 )
 def test_bad_runs_name_their_cause(predict, options, message):
