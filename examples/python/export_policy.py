@@ -19,8 +19,14 @@ calibration = chardiff.calibrate(model, steps=3, conditions=torch.randn(256, 2))
 policy = chardiff.to_torch(model, calibration).eval()
 noise, goals = torch.randn(4, 2, 16), torch.randn(4, 2)
 any_batch = [{0: torch.export.Dim.DYNAMIC}] * 2
-program = torch.onnx.export(policy, (noise, goals), dynamic_shapes=any_batch, output_names=["actions"])
-program.save("policy.onnx", external_data=False)  # One file, with the weights in it.
+torch.onnx.export(
+    policy,
+    (noise, goals),
+    "policy.onnx",
+    dynamic_shapes=any_batch,
+    output_names=["actions"],
+    external_data=False,  # One file, with the weights in it.
+)
 
 session = onnxruntime.InferenceSession("policy.onnx")  # From here on, chardiff is not needed.
 (actions,) = session.run(None, {"noise": noise.numpy(), "conditions": goals.numpy()})
