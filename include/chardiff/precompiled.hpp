@@ -14,6 +14,14 @@ CHARDIFF_PRECOMPILED template Result<float> sample(const Model<float>&, const Sa
 CHARDIFF_PRECOMPILED template Result<float> sample(const Model<float>&, const Calibration<float>&,
                                                    SampleOptions<float>);
 CHARDIFF_PRECOMPILED template std::unique_ptr<Guide<float>> Gradient::operator()(const Setting<float>&) const;
+CHARDIFF_PRECOMPILED template std::unique_ptr<Guide<float>> detail::make_paper_guide(Form, double, Index,
+                                                                                     const Setting<float>&);
+CHARDIFF_PRECOMPILED template std::unique_ptr<Guide<double>> detail::make_paper_guide(Form, double, Index,
+                                                                                      const Setting<double>&);
+CHARDIFF_PRECOMPILED template std::unique_ptr<detail::FittedRun<float>> detail::make_fitted_run(
+    const detail::FittedTable&, Index);
+CHARDIFF_PRECOMPILED template std::unique_ptr<detail::FittedRun<double>> detail::make_fitted_run(
+    const detail::FittedTable&, Index);
 CHARDIFF_PRECOMPILED template Sketch<float> make_sketch(const Source<float>&, const SketchOptions<float>&);
 CHARDIFF_PRECOMPILED template Calibration<float> calibrate(const Model<float>&, RunOutline,
                                                            const Sketch<float>&, const CalibrateOptions&);

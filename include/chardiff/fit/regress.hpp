@@ -10,8 +10,10 @@
 
 namespace chardiff::detail {
 
-inline Sampler fitted_sampler(FittedTable table, Grid grid) {
-  return {Fitted{std::make_shared<const FittedTable>(std::move(table))}, std::move(grid)};
+/// A template, so that only its callers compile the solver's kernels.
+template <class Method = Fitted>
+Sampler fitted_sampler(FittedTable table, Grid grid) {
+  return {Method{std::make_shared<const FittedTable>(std::move(table))}, std::move(grid)};
 }
 
 /// Widens a row's range of usual signs to hold those of some runs. The fewer they are, the more it allows.

@@ -1,14 +1,48 @@
 #pragma once
 
+#include <concepts>
 #include <memory>
 #include <optional>
+#include <tuple>
 
 #include "chardiff/guide/consistency.hpp"
 #include "chardiff/guide/moments.hpp"
 #include "chardiff/guide/patches.hpp"
-#include "chardiff/solver/heun.hpp"
 
 namespace chardiff {
+
+namespace detail {
+
+template <class Scalar>
+std::unique_ptr<Guide<Scalar>> make_paper_guide(Form form, double strength, Index frequencies,
+                                                const Setting<Scalar>& setting) {
+  if (form == Form::patches) return std::make_unique<PatchGuide<Scalar>>(strength, frequencies, setting);
+  return std::make_unique<ConsistencyGuide<Scalar>>(form, strength, frequencies, setting);
+}
+
+/// A Form that brings its own code, so that a program which names none compiles only the default.
+class ChosenForm {
+ public:
+  template <class Scalar>
+  using Maker = std::unique_ptr<Guide<Scalar>> (*)(Form, double, Index, const Setting<Scalar>&);
+
+  ChosenForm() = default;
+  template <std::same_as<Form> Given>
+  ChosenForm(Given form) : form_(form), makers_(make_paper_guide<float>, make_paper_guide<double>) {}
+
+  operator Form() const { return form_; }
+
+  template <class Scalar>
+  [[nodiscard]] Maker<Scalar> maker() const {
+    return std::get<Maker<Scalar>>(makers_);
+  }
+
+ private:
+  Form form_ = Form::moments;
+  std::tuple<Maker<float>, Maker<double>> makers_;
+};
+
+}  // namespace detail
 
 /// Settings of the data-free guide. Pass them as a run's `guide`, or call them on a Setting to get a Guide
 /// for your own loop.
@@ -16,7 +50,7 @@ namespace chardiff {
 /// By default each image, video, signal or long vector is guided alone. Short vectors share one estimate, so
 /// their result depends on the batch. So it does with the forms `exact`, `tweedie` and `published`.
 struct Gradient {
-  Form form = Form::moments;
+  detail::ChosenForm form{};  ///< Any `Form`. By default `moments`.
   /// Scales the push. By default 1 for `moments`, which is its most, and 0.5 for the others: for `exact`
   /// that is Polyak's step.
   std::optional<double> strength{};
@@ -52,12 +86,14 @@ std::unique_ptr<Guide<Scalar>> Gradient::operator()(const Setting<Scalar>& setti
           frequencies);
   const Shape& shape = setting.model.options().shape;
   require_batch(setting.count, shape);
-  if (form == Form::patches) return std::make_unique<detail::PatchGuide<Scalar>>(scale, frequencies, setting);
-  if (moments && !couples(shape)) return std::make_unique<detail::SingleGuide<Scalar>>(scale, setting);
-  // Heun's second call has already mended the step, and more would push samples off their modes.
-  const bool mended = setting.sampler != nullptr && setting.sampler->solver.name() == Heun::name;
-  if (moments) return std::make_unique<detail::MomentGuide<Scalar>>(mended ? 0 : scale, setting);
-  return std::make_unique<ConsistencyGuide<Scalar>>(form, scale, frequencies, setting);
+  if (!moments) return form.maker<Scalar>()(form, scale, frequencies, setting);
+  if (!couples(shape)) return std::make_unique<detail::SingleGuide<Scalar>>(scale, setting);
+  // A second call in each step of a higher order has already mended it. More would push samples off their
+  // modes.
+  const Sampler* sampler = setting.sampler;
+  const bool mended =
+      sampler != nullptr && sampler->solver.order() > 1 && Plan(*sampler, Prediction::clean).repeats_calls();
+  return std::make_unique<detail::MomentGuide<Scalar>>(mended ? 0 : scale, setting);
 }
 
 }  // namespace chardiff

@@ -45,6 +45,13 @@ class Plan {
     return levels;
   }
 
+  /// Whether most steps call the model more than once.
+  [[nodiscard]] bool repeats_calls() const {
+    std::vector<int> counts(steps_);
+    for (const detail::Pass& pass : passes_) counts[pass.step] += pass.call ? 1 : 0;
+    return 2 * std::ranges::count(counts, 1) <= steps_;
+  }
+
   /// Whether the run draws any noise after its start.
   [[nodiscard]] bool stochastic() const {
     return std::ranges::any_of(passes_, [](const detail::Pass& pass) { return pass.draw > 0; });
@@ -55,12 +62,12 @@ class Plan {
     return std::ranges::any_of(passes_, [](const detail::Pass& pass) { return pass.learned.has_value(); });
   }
 
-  /// Each step's, if it is no more than such a sum, and the plan was made for `Prediction::clean`. Changes
-  /// before the last count as if the estimate were linear in lambda.
+  /// Each step's, if it is no more than such a sum, and the plan was made for `Prediction::clean`.
   [[nodiscard]] std::vector<std::optional<StepWeights>> weights() const {
     struct Response {
       double state, clean, lambda, noise;  // To a unit of each. `lambda` is to an estimate that equals it.
       bool plain = true;
+      int oldest = 0;  // The first step whose estimate it holds.
     };
     std::vector<Response> values(values_.size());
     std::vector<std::optional<StepWeights>> all(steps_);
@@ -71,7 +78,7 @@ class Plan {
       const double before = lambda;
       if (begins && pass.call) lambda = std::max(pass.call->lambda(), -1e3);
       for (const auto& [value, sum] : pass.assignments) {
-        Response total{0, 0, 0, 0, alone && !pass.learned && !pass.table_move};
+        Response total{0, 0, 0, 0, alone && !pass.learned && !pass.table_move, pass.step};
         for (const auto& [term, weight] : sum.terms) {
           using enum detail::Origin;
           const detail::Origin source = values_[term].source;
@@ -79,15 +86,18 @@ class Plan {
                                 : source == state ? Response{1, 0, 0, 0}
                                 : source == noise ? Response{0, 0, 0, 1}
                                                   : Response{0, 1, lambda, 0};
-          total = {total.state + weight * each.state, total.clean + weight * each.clean,
-                   total.lambda + weight * each.lambda, total.noise + weight * each.noise,
-                   total.plain && each.plain};
+          total = {total.state + weight * each.state,
+                   total.clean + weight * each.clean,
+                   total.lambda + weight * each.lambda,
+                   total.noise + weight * each.noise,
+                   total.plain && each.plain,
+                   source == kept ? std::min(total.oldest, each.oldest) : total.oldest};
         }
         values[value] = total;
         values[value].plain = total.plain && total.state == 0 && total.noise == 0;
         if (values_[value].source != detail::Origin::state) continue;
         const double change = pass.step > 0 ? (total.lambda - total.clean * lambda) / (lambda - before) : 0;
-        all[pass.step] = total.plain && !all[pass.step]
+        all[pass.step] = total.plain && total.oldest + 1 >= pass.step && !all[pass.step]
                              ? std::optional(StepWeights{total.state, total.clean, change, total.noise})
                              : std::nullopt;
       }
