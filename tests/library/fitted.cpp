@@ -96,9 +96,19 @@ TEST_CASE("The folded cosine transform is the plain one") {
   CHECK_NOTHROW(check_frame<double>(folded));
 }
 
+TEST_CASE("On longer sides, odd or even, it agrees with FFTW") {
+  const Layout layout =
+      GENERATE(Layout{2, 96, 160}, Layout{1, 255, 7}, Layout{3, 1, 200}, Layout{1, 256, 130});
+  const detail::FoldedCosineFrame<double> folded(layout);
+  const Batch<double> x = Noise{}.batch<double>(2, layout.dimension());
+  CHECK(relative_error(slices_of<double>(folded, x),
+                       slices_of<double>(fft::LongCosineFrame<double>(layout), x)) < 1e-12);
+  CHECK_NOTHROW(check_frame<double>(folded));
+}
+
 TEST_CASE("Bands are an orthonormal basis, for any kind of sample") {
   const Shape shape = GENERATE(Shape{1}, Shape{5}, Shape{300}, Shape{7, 33}, Shape{2, 200}, Shape{3, 11, 6},
-                               Shape{2, 5, 4, 9}, Shape{130, 2, 2});
+                               Shape{2, 5, 4, 9}, Shape{130, 2, 2}, Shape{1, 3, 131});
   CAPTURE(shape);
   const Index size = shape.dimension();
   const detail::BandLayout layout = detail::choose_bands<double>(

@@ -19,16 +19,15 @@ namespace detail {
 template <class Scalar>
 FramePointer<Scalar> make_cosine_frame(const Shape& shape) {
   const Layout layout = Layout::of(shape).value_or(Layout{1, 1, shape.dimension()});
-  constexpr Index limit = CosineFrame<Scalar>::max_side;
-  if (std::max(layout.height, layout.width) <= limit) {
-    using Folded = FoldedCosineFrame<Scalar>;
-    if (Folded::folds(layout.height) && Folded::folds(layout.width)) return std::make_shared<Folded>(layout);
-    return std::make_shared<CosineFrame<Scalar>>(layout);
-  }
+  using Folded = FoldedCosineFrame<Scalar>;
+  const Index side = std::max(layout.height, layout.width);
+  const bool folds = Folded::folds(layout.height) && Folded::folds(layout.width);
+  if (side <= CosineFrame<Scalar>::max_side && !folds) return std::make_shared<CosineFrame<Scalar>>(layout);
+  if (side <= Folded::max_side) return std::make_shared<Folded>(layout);
 #ifdef CHARDIFF_WITH_FFT
   return std::make_shared<fft::LongCosineFrame<Scalar>>(layout);
 #else
-  fail("samples of shape ", shape, " have a side over ", limit,
+  fail("samples of shape ", shape, " have a side over ", Folded::max_side,
        ", and so need FFTW: link the CMake target chardiff::fft");
 #endif
 }

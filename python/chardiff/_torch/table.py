@@ -1,5 +1,6 @@
 """A fitted solver's table, applied on any device as band/run.hpp applies it. The library computes it."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -66,7 +67,11 @@ class Table(Constants):
         super().__init__({**arrays, **shaped}, device)
         self._terms, self._volume, self._watched = terms, arrays["volume"][0].tolist(), len(kinds) > 1
         turns = ("channel_axes", *(f"cosines_{k}" for k in range(3)))
-        self._turns = [(axis - 4, name) for axis, name in enumerate(turns) if len(arrays[name]) > 1]
+        self._turns = [
+            (name, self._volume[axis], math.prod(self._volume[axis + 1 :]))
+            for axis, name in enumerate(turns)
+            if len(arrays[name]) > 1
+        ]
         mean = self._project(self.centres.expand(1, *self._volume)).reshape(self._volume[0], -1)
         mean[:, 1:] = 0  # A constant has one coefficient.
         mean = mean.reshape(1, -1).index_copy(1, self.coarse, self.coarse_mean)
@@ -116,22 +121,24 @@ class Table(Constants):
         for _ in range(6):
             features.append(2 * t * features[-1] - features[-2])
         moving = 1 - 1 / (1 + change**2 / knee)  # ONNX's optimiser would drop a tiny knee from a sum.
-        sums: torch.Tensor = (
-            torch.stack([*features, moving, moving**2], -1) @ self.gates[row].reshape(3, -1).T
+        stacked = torch.stack([*features, moving, moving**2])
+        sums: torch.Tensor = (self.gates[row].reshape(3, -1) @ stacked.flatten(1)).reshape(
+            3, -1, *self._volume
         )
-        return sums[..., 0] + sums[..., 1] * noise + sums[..., 2] * change
+        return sums[0] + sums[1] * noise + sums[2] * change
 
     def _project(self, x: torch.Tensor) -> torch.Tensor:
-        x = x.reshape(-1, *self._volume)
-        for axis, name in self._turns:
-            x = (x.movedim(axis, -1) @ getattr(self, name).T).movedim(-1, axis)
-        return self._turn_coarse(x.flatten(1), self.coarse_axes.T)
+        return self._turn_coarse(self._turn(x, back=False).flatten(1), self.coarse_axes.T)
 
     def _lift(self, x: torch.Tensor) -> torch.Tensor:
-        x = self._turn_coarse(x, self.coarse_axes).reshape(-1, *self._volume)
-        for axis, name in self._turns:
-            x = (x.movedim(axis, -1) @ getattr(self, name)).movedim(-1, axis)
-        return x
+        return self._turn(self._turn_coarse(x, self.coarse_axes), back=True)
+
+    def _turn(self, x: torch.Tensor, back: bool) -> torch.Tensor:
+        """Multiplies along each axis where it lies, as moving an axis would copy the batch."""
+        for name, side, stride in self._turns:
+            matrix = getattr(self, name).T if back else getattr(self, name)
+            x = x.reshape(-1, side) @ matrix.T if stride == 1 else matrix @ x.reshape(-1, side, stride)
+        return x.reshape(-1, *self._volume)
 
     def _turn_coarse(self, x: torch.Tensor, axes: torch.Tensor) -> torch.Tensor:
         return x.index_copy(1, self.coarse, x.index_select(1, self.coarse) @ axes) if len(axes) else x
