@@ -29,7 +29,7 @@ class SingleGuide : public Guide<Scalar> {
 
   void observe(ConstView<Scalar> x, ConstView<Scalar> clean, const Move& move) override {
     const bool follows = move.step == step_ + 1 && clean_.size() == clean.size();
-    reach_ = follows ? std::min(1.0, move.from.lambda() - lambda_) : 0;
+    before_ = follows ? move.from.lambda() - lambda_ : 0;
     std::tie(step_, lambda_) = std::pair(move.step, move.from.lambda());
     if (!follows) clean_ = clean;
     for (Batch<Scalar>* part : {&noise_, &change_}) part->resize(x.rows(), x.cols());
@@ -45,8 +45,8 @@ class SingleGuide : public Guide<Scalar> {
     require_size(x, clean_.rows(), clean_.cols(), "the state");
     require(weights_.empty() || std::ssize(weights_) == move.steps, "the guide was made for another grid");
     const std::optional<StepWeights> known = weights_.empty() ? std::nullopt : weights_[move.step];
-    // Any other solver of higher order does as well by itself.
-    if (order_ != 1 && !(known && stochastic_)) return;
+    // Any other solver of higher order does as well by itself. And these leave too little for a last push.
+    if (order_ != 1 && !(known && stochastic_ && move.to.sigma > 0)) return;
     for_parts(x.rows(), rows_worth_a_thread(x.cols(), 1), [&](Index first, Index size) {
       for (Index i = first; i < first + size; ++i) {
         push(i, &x(i, 0), move, known ? *known : measured(i, &x(i, 0), move));
@@ -55,19 +55,27 @@ class SingleGuide : public Guide<Scalar> {
   }
 
  private:
-  /// The mean of D over the step lies this many of its last changes ahead. D settles within about one unit of
-  /// lambda, so longer steps count as shorter. No model call follows the last push, so it is a small one.
-  [[nodiscard]] double ahead(const Move& move) const {
-    return reach_ > 0 ? (move.to.sigma > 0 ? std::min(1.5, move.h()) / 2 : 0.35) / reach_ : 0;
+  /// The weight for the last change in D, in a step with these weights.
+  [[nodiscard]] double change_weight(Index i, const Move& move, const StepWeights& step) const {
+    const double moved = product(change_, &change_(i, 0), i);
+    if (moved == 0 || !(before_ > 0)) return 0;
+    // A true denoiser moves D by no more than the news x / alpha - D that it was given, and leaves this share
+    // over. Where D moved further it is swinging, as under strong guidance, and a push would feed the swing.
+    const double left = product(noise_, &change_(i, 0), i) / move.from.alpha / moved;
+    if (left <= 0) return step.clean * ahead(move) * std::pow(std::max(0.0, 1 + left), 3);
+    // Otherwise Stein's identity gives the posterior's variance, in units of `moved`, and so the push that
+    // restores what the step dropped. Earlier steps fell short too, so after a long one it may restore more.
+    const double shrunk = std::exp(-2 * before_);
+    const double dropped = std::pow(step.clean, 2) * (shrunk + left) / (1 - shrunk);
+    const double owed = 1 + 3 * std::pow(1 - shrunk, 2);
+    const double slope = move.to.alpha + step.state * move.from.alpha * left;
+    return std::min(step.clean * ahead(move), std::sqrt(slope * slope + owed * dropped) - slope);
   }
 
-  /// A true denoiser moves D by a share, of at most 1, of the news x / alpha - D that it was given. Where D
-  /// moved further, it is swinging, as under strong guidance and long steps, and a push would feed the swing.
-  [[nodiscard]] double trust(Index i, const Move& move) const {
-    const double moved = product(change_, &change_(i, 0), i);
-    if (moved == 0) return 0;
-    const double news = 1 + product(noise_, &change_(i, 0), i) / move.from.alpha / moved;
-    return std::pow(std::clamp(news, 0.0, 1.0), 3);
+  /// The mean of D over the step lies this many of its last changes ahead. D settles within about one unit of
+  /// lambda, so longer steps count as shorter.
+  [[nodiscard]] double ahead(const Move& move) const {
+    return before_ > 0 ? std::min(1.5, move.h()) / 2 / std::min(1.0, before_) : 0;
   }
 
   /// What a step of an unknown solver seems to have been. Fresh noise hides a small push, which then counts
@@ -105,7 +113,7 @@ class SingleGuide : public Guide<Scalar> {
       wanted = {rho * move.to.sigma / move.from.sigma, move.to.alpha * (1 - rho * rho), 0,
                 move.to.sigma * std::sqrt(1 - rho * rho)};
     }
-    wanted.change = wanted.clean * trust(i, move) * ahead(move);
+    wanted.change = change_weight(i, move, wanted);
     const double kept = given.noise > 0 ? wanted.noise / given.noise : 1;
     const double state = wanted.state - kept * given.state;
     const double clean = wanted.clean - kept * given.clean + state * move.from.alpha;
@@ -127,7 +135,7 @@ class SingleGuide : public Guide<Scalar> {
   bool stochastic_ = false;
   int step_ = -1;
   double lambda_ = 0;
-  double reach_ = 0;                      // The lambda over which D last changed, or 0 if it has not.
+  double before_ = 0;                     // The lambda over which D last changed, or 0 if it has not.
   Batch<Scalar> clean_, noise_, change_;  // D, x - alpha D, and the last change in D.
 };
 
