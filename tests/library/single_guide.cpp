@@ -1,6 +1,7 @@
 #include "chardiff/guide/gradient.hpp"
 #include "chardiff/solver/defaults.hpp"
 #include "support/fields.hpp"
+#include "support/guide_sweep.hpp"
 #include "support/quality.hpp"
 
 // The guide for one sample at a time.
@@ -8,14 +9,7 @@ namespace single_guide_tests {
 
 using namespace chardiff;
 using testing::relative_error;
-
-/// The mean distance of the sorted values from those of exact draws of a +- N(0, s^2).
-double error(Batch<float> x, float a, float s) {
-  Batch<float> exact = s * Noise{7}.batch<float>(x.rows(), x.cols());
-  for (Index k = 0; k < exact.size(); ++k) exact.data()[k] += k % 2 == 0 ? a : -a;
-  for (Batch<float>* each : {&x, &exact}) std::sort(each->data(), each->data() + each->size());
-  return (x - exact).cwiseAbs().mean();
-}
+using testing::guide_sweep::pixel_errors;
 
 TEST_CASE("A guided image, signal, video or long vector does not depend on its batch") {
   const Shape shape = GENERATE(Shape{2, 8, 8}, Shape{1, 40}, Shape{2, 2, 8, 8}, Shape{65});
@@ -31,15 +25,24 @@ TEST_CASE("A guided image, signal, video or long vector does not depend on its b
 }
 
 TEST_CASE("Guided steps of a first-order solver gain at five, and from ten beat twice as many") {
-  const Model<float> model = testing::two({{2, 6, 6}, Prediction::v}, 0, 6, 3);
   for (const char* solver : {"ddpm", "ddim", "euler-maruyama", "predictor-corrector"}) {
-    const auto run = [&](int steps, const GuideMaker<float>& guide) {
-      return error(sample(model, testing::sampler(solver, steps), {.count = 128, .guide = guide}).samples, 6,
-                   3);
-    };
+    const auto run = [&](int steps) { return pixel_errors(Schedule::discrete(), 6, 3, solver, steps, 128); };
     CAPTURE(solver);
-    CHECK(run(5, Gradient{}) < run(5, {}));
-    for (const int steps : {10, 20}) CHECK(run(steps, Gradient{}) < run(2 * steps, {}));
+    CHECK(run(5)[1] < run(5)[0]);
+    for (const int steps : {10, 20}) CHECK(run(steps)[1] < run(2 * steps)[0]);
+  }
+}
+
+TEST_CASE("The guide does not overshoot on exact models, at any scale") {
+  const Schedule schedule = GENERATE(Schedule::discrete(), Schedule::flow());
+  for (const auto& [a, s] : testing::guide_sweep::tones) {
+    for (const char* solver : {"ddpm", "ddim", "dpmpp-2m-sde"}) {
+      for (const int steps : {3, 5, 10, 20}) {
+        const auto [plain, guided] = pixel_errors(schedule, a, s, solver, steps, 128);
+        CAPTURE(schedule.process, a, s, solver, steps);
+        CHECK(guided < 1.05 * plain + 0.015);
+      }
+    }
   }
 }
 
@@ -61,7 +64,8 @@ TEST_CASE("A plan's weights are those of the solver's formula") {
   CHECK(found.clean == Approx(move.to.alpha * (1 - kept)));
   CHECK(found.change == Approx(found.clean * move.h() / (2 * sampler.grid.move(2).h())));
   CHECK(found.noise == Approx(move.to.sigma * std::sqrt(1 - kept)));
-  CHECK(!Plan(testing::sampler("ipndm", 6), Prediction::clean).weights()[3]);
+  for (const char* longer : {"ipndm", "dpmpp-3m-sde"})
+    CHECK(!Plan(testing::sampler(longer, 6), Prediction::clean).weights()[3]);
 }
 
 TEST_CASE("Without the sampler, the guide infers a step and does not push twice") {
@@ -95,8 +99,9 @@ TEST_CASE("An estimate that swings further than its news is not followed") {
     return x(0, 0);
   };
   CHECK(push(0.5) > 0);
-  CHECK(push(1) == Approx(2 * push(0.5)));
-  CHECK(push(4) < push(1) / 10);
+  CHECK(push(0.99F) / 0.99 <
+        push(0.5) / 0.5);  // An estimate that follows all its news has little left to add.
+  CHECK(push(4) < push(1.01F) / 10);
   CHECK(push(-1) == Approx(0).margin(1e-9));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <string>
 #include <utility>
@@ -10,6 +11,7 @@
 #include "chardiff/sample.hpp"
 #include "chardiff/solver/catalogue.hpp"
 #include "chardiff/solver/defaults.hpp"
+#include "support/fields.hpp"
 #include "support/targets.hpp"
 
 // The default guide against the plain solver, on every target, solver and number of steps. The tests and the
@@ -54,6 +56,27 @@ inline Outcome run(const Mixture<float>& mixture, const char* solver, int steps,
   }
   outcome.w2 /= plain_w2;
   return outcome;
+}
+
+/// The a and s of images whose pixels are +-a + N(0, s^2).
+inline constexpr std::array<std::pair<double, double>, 7> tones{
+    {{0, 2}, {0, 0.5}, {0, 0.1}, {0.6, 0.3}, {6, 3}, {0.6, 0.08}, {1, 0.02}}};
+
+/// The W2 of such images' pixels over their deviation: plain, and with each image guided alone.
+inline std::array<double, 2> pixel_errors(const Schedule& schedule, double a, double s, const char* solver,
+                                          int steps, Index count) {
+  const Model<float> model =
+      two({.shape = {2, 6, 6}, .predicts = Prediction::clean, .schedule = schedule}, 0, a, s);
+  const Sampler sampler = default_sampler(model.options(), steps, make_solver(solver));
+  const auto error = [&](const GuideMaker<float>& guide) {
+    Batch<float> x = sample(model, sampler, {.count = count, .guide = guide}).samples;
+    Batch<float> exact = static_cast<float>(s) * Noise{7}.batch<float>(x.rows(), x.cols());
+    // Each takes the sign of a pixel, as the modes' shares are even by symmetry.
+    for (Index k = 0; k < exact.size(); ++k) exact.data()[k] += static_cast<float>(x.data()[k] > 0 ? a : -a);
+    for (Batch<float>* each : {&x, &exact}) std::sort(each->data(), each->data() + each->size());
+    return (x - exact).norm() / std::sqrt(x.size()) / std::hypot(a, s);
+  };
+  return {error({}), error(Gradient{})};
 }
 
 }  // namespace testing::guide_sweep
