@@ -142,10 +142,10 @@ void Job::remove_if_cut_short(const chardiff::io::Path& partial) {
 void Job::require_writable(const std::string& out, const std::vector<std::string>& inputs) const {
   if (!leads()) return;
   std::error_code missing;
-  for (const std::string& input :
-       inputs | std::views::take(std::filesystem::exists(out, missing) ? inputs.size() : 0)) {
-    chardiff::require(!std::filesystem::equivalent(out, input, missing), out, " would overwrite the input ",
-                      input);
+  if (std::filesystem::exists(out, missing)) {
+    for (const std::string& input : inputs)
+      chardiff::require(!std::filesystem::equivalent(out, input, missing), out, " would overwrite the input ",
+                        input);
   }
   const chardiff::io::OutputFile trial(out);
 }

@@ -66,7 +66,7 @@ LoadedModel load_model(const ModelOptions& options, const chardiff::ModelOptions
 chardiff::Sampler make_sampler(const LoadedModel& loaded, const RunOptions& options) {
   const int steps = options.steps.value_or(loaded.conditions.observed ? chardiff::posterior_steps
                                                                       : chardiff::GridOptions{}.steps);
-  const auto grid = [&] {
+  const auto named_grid = [&] {
     if (!options.sigmas.empty()) return chardiff::Grid::from_sigmas(loaded.model.schedule(), options.sigmas);
     const bool bounded = options.sigma_max || options.sigma_min;
     return make_grid(
@@ -78,10 +78,9 @@ chardiff::Sampler make_sampler(const LoadedModel& loaded, const RunOptions& opti
          .shift = options.shift.value_or(1)});
   };
   if (loaded.config && !options.solver) {
-    return fit_to(loaded.model,
-                  options.names_grid()
-                      ? chardiff::Sampler{loaded.config->solver(grid().steps(), options.eta), grid()}
-                      : loaded.config->sampler(steps, options.eta));
+    if (!options.names_grid()) return fit_to(loaded.model, loaded.config->sampler(steps, options.eta));
+    const chardiff::Grid grid = named_grid();
+    return fit_to(loaded.model, {loaded.config->solver(grid.steps(), options.eta), grid});
   }
   chardiff::SolverSettings settings;
   if (options.eta) settings["eta"] = *options.eta;
@@ -89,7 +88,7 @@ chardiff::Sampler make_sampler(const LoadedModel& loaded, const RunOptions& opti
                                       ? chardiff::make_solver(options.solver.value_or("dpmpp-2m"), settings)
                                   : loaded.conditions.observed ? chardiff::posterior_solver()
                                                                : chardiff::default_solver();
-  return options.names_grid() ? fit_to(loaded.model, {solver, grid()})
+  return options.names_grid() ? fit_to(loaded.model, {solver, named_grid()})
                               : default_sampler(loaded.model.options(), steps, solver);
 }
 

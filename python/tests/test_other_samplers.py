@@ -179,12 +179,13 @@ def test_a_calibration_from_python_runs_in_the_command(root, command, tmp_path):
     def network(x, level):
         return session.run(None, {state: x, time: np.full(len(x), level.time, np.float32)})[0]
 
-    model = chardiff.Model(network, (1, 28, 28))
+    model = chardiff.Model(network, (1, 28, 28), predicts="v")
     calibration = chardiff.calibrate(model, steps=2, count=8, validate=False)
     calibration.save(tmp_path / "fitted")
     command("sample", model=path, calibration=tmp_path / "fitted", count=4, seed=1, out=tmp_path / "x.npy")
     expected = chardiff.sample(model, 4, calibration=calibration, seed=1)
     np.testing.assert_allclose(np.load(tmp_path / "x.npy"), expected, atol=1e-3)
+    assert np.abs(expected).max() < 2
 
 
 @pytest.fixture(scope="module")

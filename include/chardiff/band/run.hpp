@@ -34,10 +34,7 @@ class TableRun final : public FittedRun<Scalar> {
     const FittedRow& row = table_->rows[move.step + 1];
     rooms_.each(x.rows(), [&](Index i, TransformRoom<Scalar>& room) {
       terms_.absorb(i, &x(i, 0), clean + i * x.cols(), move, room);
-      if (table_->watched()) {
-        const Signs signs = terms_.signs(i);
-        for (std::size_t k = 0; k < signs.size(); ++k) unusual_[i] |= row.usual(k, signs[k]) ? 0 : 1U << k;
-      }
+      if (table_->watched()) unusual_[i] |= row.unusual(terms_.signs(i));
       terms_.combine(i, row, move.to, &x(i, 0), room, unusual_[i] != 0);
     });
   }

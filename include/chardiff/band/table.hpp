@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -101,8 +102,12 @@ struct FittedRow {
   Signs least{};
   Signs most{};
 
-  [[nodiscard]] bool usual(std::size_t sign, double value) const {
-    return value >= least[sign] && value <= most[sign];
+  /// A bit for each sign that is out of its range.
+  [[nodiscard]] std::uint8_t unusual(const Signs& signs) const {
+    unsigned bits = 0;
+    for (std::size_t k = 0; k < signs.size(); ++k)
+      bits |= signs[k] >= least[k] && signs[k] <= most[k] ? 0 : 1U << k;
+    return bits;
   }
 
   bool operator==(const FittedRow&) const = default;

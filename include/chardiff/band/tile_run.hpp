@@ -44,10 +44,8 @@ class TileRun final : public FittedRun<Scalar> {
       terms_.absorb(t, laid(x.data(), t, 0), laid(clean, t, 1), move, room);
       std::uint8_t* unusual = &unusual_[t * tile];
       if (table_.watched()) {
-        const auto signs = terms_.template signs_by_pixel<tile>(t);
-        for (std::size_t k = 0; k < signs.size(); ++k) {
-          for (Index j = 0; j < count(t); ++j) unusual[j] |= row.usual(k, signs[k][j]) ? 0 : 1U << k;
-        }
+        const auto [a, b, c, d, e] = terms_.template signs_by_pixel<tile>(t);
+        for (Index j = 0; j < count(t); ++j) unusual[j] |= row.unusual({a[j], b[j], c[j], d[j], e[j]});
       }
       terms_.combine(t, row, move.to, &lines_(2 * t, 0), room);
       if (std::any_of(unusual, unusual + tile, [](std::uint8_t bits) { return bits != 0; }))

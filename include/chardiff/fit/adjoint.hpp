@@ -33,9 +33,12 @@ class Adjoint {
         terms_{{bands_, table.terms, noise.rows()}},
         states_{noise} {
     rooms_.each(rows(), [&](Index i, auto& room) { terms_[0].begin(i, &states_[0](i, 0), room); });
-    table.has_start() ? TableRun<Scalar>(table, rows()).start(states_[0])
-                      : void(states_[0] *= static_cast<Scalar>(grid.start_scale));
     TableRun<Scalar> run(table, rows());
+    if (table.has_start()) {
+      run.start(states_[0]);
+    } else {
+      states_[0] *= static_cast<Scalar>(grid.start_scale);
+    }
     for (int step = 0; step < grid.steps(); ++step) {
       Batch<Scalar> x = states_.back();
       estimates_.push_back(model.denoise(x, {grid.levels[step], first}));

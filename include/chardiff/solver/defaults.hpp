@@ -90,7 +90,7 @@ inline Grid default_grid(const ModelOptions& model, const Solver& solver, int st
   try {
     const Plan plan({solver, best}, model.predicts);
     stochastic = plan.stochastic();
-    best = from({});
+    if (stochastic) best = from({});
     if (plan.learned_variance()) return best;
   } catch (const Error&) {
     return best;
