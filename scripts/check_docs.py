@@ -24,9 +24,9 @@ def faults(page: Path) -> list[str]:
 
 
 def layer_faults() -> list[str]:
-    """Each folder may include only those above it in the architecture page's first table."""
-    table = (ROOT / "docs/architecture.md").read_text().split("\n## ")[0]
-    order = re.findall(r"`([\w.]+)/?`", "".join(re.findall(r"^\| `[^|]+", table, re.MULTILINE)))
+    """Each folder may include only those below it, or to its left, in the architecture page's picture."""
+    rows = re.findall(r"^│(.+)│", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+    order = [name.rstrip("/") for row in reversed(rows) for name in row.split()]
     headers = ROOT / "include/chardiff"
     found = []
     for header in headers.rglob("*.hpp"):
