@@ -21,8 +21,16 @@ def reporting(progress: Reporter | bool | None, cost: int = 0) -> Iterator[Repor
     if cost:
         form += f"<{{remaining}}, of about {cost:,} model evaluations"
     delay = 0 if progress or cost else 1
+    pause = 0.1 if watched else 30  # A log keeps each drawing.
     with tqdm(
-        desc="starting", total=100, bar_format=form, leave=False, miniters=0, smoothing=0, delay=delay
+        desc="starting",
+        total=100,
+        bar_format=form,
+        leave=False,
+        miniters=0,
+        mininterval=pause,
+        smoothing=0,
+        delay=delay,
     ) as bar:
 
         def report(stage: str, share: float) -> None:
