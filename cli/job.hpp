@@ -9,6 +9,7 @@
 #include "chardiff/core/team.hpp"
 #include "chardiff/io/bytes/file.hpp"
 #include "chardiff/io/bytes/json_writer.hpp"
+#include "chardiff/precompiled.hpp"
 #include "chardiff/sketch/source.hpp"
 #include "options.hpp"
 

@@ -8,8 +8,6 @@
 
 namespace {
 
-namespace sweep = testing::guide_sweep;
-
 /// Harm is over 1.05 times the plain error, and over the hundredth of a deviation that chance can add.
 void sweep_images() {
   std::println(
@@ -21,10 +19,10 @@ void sweep_images() {
     int harmed = 0;
     double logarithms = 0;
     double added = 0;
-    for (const auto& [a, s] : sweep::tones) {
+    for (const auto& [a, s] : testing::guide_sweep::tones) {
       for (const auto& schedule : {chardiff::Schedule::discrete(), chardiff::Schedule::flow()}) {
         for (const int steps : {2, 3, 5, 10, 20}) {
-          const auto [plain, guided] = sweep::pixel_errors(schedule, a, s, solver, steps, 512);
+          const auto [plain, guided] = testing::guide_sweep::pixel_errors(schedule, a, s, solver, steps, 512);
           ++settings;
           harmed += guided > 1.05 * plain + 0.01 ? 1 : 0;
           logarithms += std::log(guided / plain);
@@ -46,11 +44,11 @@ bool sweep_guide() {
   int settings = 0;
   double logarithms = 0;
   double worst = 0;
-  for (const auto& [name, components] : sweep::targets()) {
+  for (const auto& [name, components] : testing::guide_sweep::targets()) {
     const chardiff::Mixture<float> mixture(components);
-    for (const char* solver : sweep::solvers) {
+    for (const char* solver : testing::guide_sweep::solvers) {
       for (const int steps : {2, 3, 5, 10, 20}) {
-        const auto [w2, plain, guided] = sweep::run(mixture, solver, steps, 4096, 16);
+        const auto [w2, plain, guided] = testing::guide_sweep::run(mixture, solver, steps, 4096, 16);
         ++settings;
         worst = std::max(worst, w2);
         logarithms += std::log(w2);

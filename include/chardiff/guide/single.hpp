@@ -31,7 +31,7 @@ class SingleGuide : public Guide<Scalar> {
     const bool follows = move.step == step_ + 1 && clean_.size() == clean.size();
     before_ = follows ? move.from.lambda() - lambda_ : 0;
     std::tie(step_, lambda_) = std::pair(move.step, move.from.lambda());
-    if (!follows) clean_ = clean;
+    if (!follows) std::tie(clean_, noisy_) = std::pair(clean, std::vector<char>(x.rows()));
     for (Batch<Scalar>* part : {&noise_, &change_}) part->resize(x.rows(), x.cols());
     for_entries(x.rows(), x.cols(), [&, alpha = static_cast<Scalar>(move.from.alpha)](Index i, Index j) {
       noise_(i, j) = x(i, j) - alpha * clean(i, j);
@@ -66,7 +66,8 @@ class SingleGuide : public Guide<Scalar> {
     // Otherwise Stein's identity gives the posterior's variance, in units of `moved`, and so the push that
     // restores what the step dropped. Earlier steps fell short too, so after a long one it may restore more.
     const double shrunk = std::exp(-2 * before_);
-    const double dropped = std::pow(step.clean, 2) * (shrunk + left) / (1 - shrunk);
+    // With no fresh noise, D and y - D move in step, and `left` alone says how far D has to go.
+    const double dropped = std::pow(step.clean, 2) * (noisy_[i] != 0 ? (shrunk + left) / (1 - shrunk) : left);
     const double owed = 1 + 3 * std::pow(1 - shrunk, 2);
     const double slope = move.to.alpha + step.state * move.from.alpha * left;
     return std::min(step.clean * ahead(move), std::sqrt(slope * slope + owed * dropped) - slope);
@@ -103,7 +104,7 @@ class SingleGuide : public Guide<Scalar> {
     return {state, move.to.alpha - state * move.from.alpha, change, 0};
   }
 
-  void push(Index i, Scalar* x, const Move& move, const StepWeights& given) const {
+  void push(Index i, Scalar* x, const Move& move, const StepWeights& given) {
     // Noising multiplies a ChF by exp(-sigma^2 |u|^2 / 2). A step that breaks that law even for one point, as
     // Euler-Maruyama's does, is turned into the ancestral step with the same noise.
     StepWeights wanted = given;
@@ -113,6 +114,7 @@ class SingleGuide : public Guide<Scalar> {
       wanted = {rho * move.to.sigma / move.from.sigma, move.to.alpha * (1 - rho * rho), 0,
                 move.to.sigma * std::sqrt(1 - rho * rho)};
     }
+    if (wanted.state * move.from.sigma < 0.999 * move.to.sigma) noisy_[i] = 1;
     wanted.change = change_weight(i, move, wanted);
     const double kept = given.noise > 0 ? wanted.noise / given.noise : 1;
     const double state = wanted.state - kept * given.state;
@@ -136,6 +138,7 @@ class SingleGuide : public Guide<Scalar> {
   int step_ = -1;
   double lambda_ = 0;
   double before_ = 0;                     // The lambda over which D last changed, or 0 if it has not.
+  std::vector<char> noisy_;               // Whether each sample's steps have renewed its noise.
   Batch<Scalar> clean_, noise_, change_;  // D, x - alpha D, and the last change in D.
 };
 
