@@ -1,6 +1,7 @@
 """`calibrate(pipeline, steps)` on each kind of pipeline."""
 
 import copy
+import functools
 import pickle
 
 import accelerate
@@ -80,40 +81,42 @@ CHANGES = {
 }
 
 
+@functools.cache
+def run_after(change, alone):
+    given, new = conditions("SD3", 8, 0), conditions("SD3", 2, 1)
+    pipeline = make("SD3", exact=False)
+    pipeline.transformer.bfloat16().float()
+    if change:
+        CHANGES[change](pipeline)
+    inputs, without = (
+        {
+            "encoder_hidden_states": given[f"{no}prompt_embeds"],
+            "pooled_projections": given[f"{no}pooled_prompt_embeds"],
+        }
+        for no in ("", "negative_")
+    )
+    own = {
+        "scheduler": pipeline.scheduler,
+        "inputs": inputs,
+        "unconditional": without,
+        "guidance_scale": 3,
+        "shape": (4, 8, 12),
+        "choose": True,
+    }
+    scheduler = calibrate(
+        pipeline.transformer if alone else pipeline,
+        2,
+        count=8,
+        validate=False,
+        **(own if alone else given),
+    )
+    return run(pipeline, scheduler, 2, **new)
+
+
 @pytest.mark.parametrize("alone", [False, True], ids=["pipeline", "network"])
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_wrapped_network_or_scheduler_gives_the_same_run(change, alone):
-    given, new = conditions("SD3", 8, 0), conditions("SD3", 2, 1)
-    results = []
-    for changed in (False, True):
-        pipeline = make("SD3", exact=False)
-        pipeline.transformer.bfloat16().float()
-        if changed:
-            CHANGES[change](pipeline)
-        inputs, without = (
-            {
-                "encoder_hidden_states": given[f"{no}prompt_embeds"],
-                "pooled_projections": given[f"{no}pooled_prompt_embeds"],
-            }
-            for no in ("", "negative_")
-        )
-        own = {
-            "scheduler": pipeline.scheduler,
-            "inputs": inputs,
-            "unconditional": without,
-            "guidance_scale": 3,
-            "shape": (4, 8, 12),
-            "choose": True,
-        }
-        scheduler = calibrate(
-            pipeline.transformer if alone else pipeline,
-            2,
-            count=8,
-            validate=False,
-            **(own if alone else given),
-        )
-        results.append(run(pipeline, scheduler, 2, **new))
-    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(run_after(None, alone), run_after(change, alone), atol=1e-3, rtol=1e-3)
 
 
 def test_a_network_whose_pipeline_has_conventions_of_its_own_is_refused_alone():

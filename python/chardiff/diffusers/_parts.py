@@ -50,6 +50,15 @@ def twin(original: Any, **changes: Any) -> Any:
     return made
 
 
+def settled(pipeline: Any) -> Any:
+    """A twin that knows its device, for which diffusers would search every layer in each call."""
+    kind = type(pipeline)
+    members = {"_execution_device": pipeline._execution_device, "__module__": kind.__module__}
+    made: Any = object.__new__(type(kind.__name__, (kind,), members))
+    vars(made).update(vars(pipeline))
+    return made
+
+
 def rerouted(module: torch.nn.Module, around: Callable[[Any], Callable[..., Any]]) -> Any:
     """A twin whose calls go through `around(function)`. The original's hooks run when that calls it."""
     methods = {

@@ -36,7 +36,7 @@ class PipelineModel:
     def __init__(
         self, pipeline: Any, scheduler: Any, config: SchedulerConfig, arguments: dict[str, Any]
     ) -> None:
-        self._pipeline, self._scheduler, self._config = pipeline, scheduler, config
+        self._pipeline, self._scheduler, self._config = _parts.settled(pipeline), scheduler, config
         self._conditions, self._modules = Conditions(pipeline, arguments), _parts.modules(pipeline)
         self._processors: list[tuple[Any, Any]] = [
             (layer, layer.processor)
