@@ -31,7 +31,10 @@ class SingleGuide : public Guide<Scalar> {
     const bool follows = move.step == step_ + 1 && clean_.size() == clean.size();
     before_ = follows ? move.from.lambda() - lambda_ : 0;
     std::tie(step_, lambda_) = std::pair(move.step, move.from.lambda());
-    if (!follows) std::tie(clean_, noisy_) = std::pair(clean, std::vector<char>(x.rows()));
+    if (!follows) {
+      clean_ = clean;
+      noisy_.assign(x.rows(), 0);
+    }
     for (Batch<Scalar>* part : {&noise_, &change_}) part->resize(x.rows(), x.cols());
     for_entries(x.rows(), x.cols(), [&, alpha = static_cast<Scalar>(move.from.alpha)](Index i, Index j) {
       noise_(i, j) = x(i, j) - alpha * clean(i, j);

@@ -43,9 +43,9 @@ def networks_beside(scheduler: object) -> set[torch.nn.Module]:
     return {part for each in parts for part in list(each.values()) if isinstance(part, torch.nn.Module)}
 
 
-def twin(original: Any, **changes: Any) -> Any:
-    """It shares all that the original holds, but for these attributes."""
-    made = object.__new__(type(original))
+def twin(original: Any, kind: Any = None, /, **changes: Any) -> Any:
+    """It shares all that the original holds, but for these attributes. `kind` may be a subclass."""
+    made = object.__new__(kind or type(original))
     vars(made).update(vars(original), **changes)
     return made
 
@@ -54,9 +54,7 @@ def settled(pipeline: Any) -> Any:
     """A twin that knows its device, for which diffusers would search every layer in each call."""
     kind = type(pipeline)
     members = {"_execution_device": pipeline._execution_device, "__module__": kind.__module__}
-    made: Any = object.__new__(type(kind.__name__, (kind,), members))
-    vars(made).update(vars(pipeline))
-    return made
+    return twin(pipeline, type(kind.__name__, (kind,), members))
 
 
 def rerouted(module: torch.nn.Module, around: Callable[[Any], Callable[..., Any]]) -> Any:
