@@ -286,9 +286,10 @@ TEST_CASE("The reported error and worth are those that an independent test finds
                                      {testing::two(options, 0, 0.6, 0.3), 0}}) {
     const auto calibration = calibrate(model, 5, {.count = count});
     const Validation& report = calibration.validation;
-    const double error = testing::run_error(model, calibration, 2048);
+    const double error = testing::Truth(model, 2048).error(calibration);
+    const testing::Truth truth(model, 512);
     int worth = 5;
-    while (worth < 40 && testing::run_error(model, default_sampler(options, worth), 512) > error) ++worth;
+    while (worth < 40 && truth.error(default_sampler(options, worth)) > error) ++worth;
     CAPTURE(count, error, worth, report);
     CHECK(std::abs(report.after.error / error - 1) < 0.25);
     CHECK(report.worth < 1.25 * worth);

@@ -78,7 +78,7 @@ TEST_CASE(
     weights = {0, 0.6, 0.3};
     const auto calibration = calibrate(model, 5, {.count = 64});
     const Sampler plain = default_sampler(model.options(), 5);
-    CHECK(testing::run_error(model, calibration) < 0.3 * testing::run_error(model, plain));
+    CHECK(testing::Truth(model).ratio(calibration, plain) < 0.3);
     for (const auto other : {std::array{0.0, 0.0, 0.67},
                              {0, 0.2, 0.1},
                              {0, 1.5, 0.3},
@@ -91,7 +91,7 @@ TEST_CASE(
       if (conditions == 0) {
         CHECK_REFUSED(sample(model, calibration, {.count = 1}), "for another model");
       } else {
-        CHECK(testing::run_error(model, calibration) <= testing::run_error(model, plain));
+        CHECK(testing::Truth(model).ratio(calibration, plain) <= 1);
       }
     }
   }
@@ -114,8 +114,7 @@ TEST_CASE("What the conditions did not span is served no worse than by the plain
       for (const double mean : {0.02, 0.1, 0.2, 0.3, 0.5, 1.0, -3.0}) {
         const Model<float> model = given({mean}, schedule);
         CAPTURE(schedule.process, seen, mean);
-        CHECK(testing::run_error(model, calibration) <=
-              testing::run_error(model, default_sampler(model.options(), 5)));
+        CHECK(testing::Truth(model).ratio(calibration, default_sampler(model.options(), 5)) <= 1);
       }
     }
   }
@@ -136,8 +135,7 @@ TEST_CASE("One solver serves other sizes and other guidance") {
        {std::pair{Shape{2, 4, 9}, 4}, {Shape{2, 14, 12}, 2}, {Shape{2, 3, 3}, 8}}) {
     const Model<float> model = guided(shape, scale);
     CAPTURE(shape);
-    CHECK(testing::run_error(model, calibration) <
-          0.7 * testing::run_error(model, default_sampler(model.options(), 5)));
+    CHECK(testing::Truth(model).ratio(calibration, default_sampler(model.options(), 5)) < 0.7);
   }
   CHECK_REFUSED(sample(guided({3, 6, 6}, 4), calibration, {.count = 1}), "another shape");
 }

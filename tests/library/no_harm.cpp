@@ -85,8 +85,7 @@ TEST_CASE("A named solver is kept, and without a sketch only its levels are chos
   outline.solver = make_solver("dpmpp-2m");
   const auto placed = calibrate(model, outline, {.count = 32});
   CHECK(placed.sampler.solver == *outline.solver);
-  CHECK(testing::run_error(model, placed) <
-        0.9 * testing::run_error(model, default_sampler(model.options(), 4, *outline.solver)));
+  CHECK(testing::Truth(model).ratio(placed, default_sampler(model.options(), 4, *outline.solver)) < 0.9);
 
   const testing::TemporaryFolder folder;
   io::write_calibration(folder / "file", calibrate(model, trailing(4)));

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 
 #include "chardiff/precompiled.hpp"
 
 // Exact models of images, signals and video, for the fitted solver.
 namespace testing {
+
+/// The C library's takes three times as long, and most of these models' time.
+inline double quick_tanh(double x) { return 1 - 2 / (std::exp(std::clamp(2 * x, -60.0, 60.0)) + 1); }
 
 /// The model of an elementwise denoiser `clean(y, ratio, sample, coordinate)`, where y = x / alpha.
 template <class Scalar, class Clean>
@@ -33,7 +37,7 @@ chardiff::Model<Scalar> two_tones(chardiff::ModelOptions options, double scale =
       std::move(options), [scale](double y, double ratio, chardiff::Index, chardiff::Index j) {
         const double offset = 0.3 * std::sin(0.05 * static_cast<double>(j));
         const double variance = 0.09 + std::pow(ratio / scale, 2);
-        const double tone = offset + 0.6 * std::tanh(0.6 * (y / scale - offset) / variance);
+        const double tone = offset + 0.6 * quick_tanh(0.6 * (y / scale - offset) / variance);
         return scale * (tone + 0.09 / variance * (y / scale - tone));
       });
 }
@@ -41,7 +45,7 @@ chardiff::Model<Scalar> two_tones(chardiff::ModelOptions options, double scale =
 /// The exact estimate of x0 for values that are m + a or m - a, plus noise of deviation s.
 inline double two_modes(double y, double ratio, double m, double a, double s) {
   const double variance = s * s + ratio * ratio;
-  const double tone = m + a * std::tanh(a * (y - m) / variance);
+  const double tone = m + a * quick_tanh(a * (y - m) / variance);
   return tone + s * s / variance * (y - tone);
 }
 
@@ -51,16 +55,34 @@ inline chardiff::Model<float> two(chardiff::ModelOptions options, double m = 0, 
                             [=](double y, double ratio, auto...) { return two_modes(y, ratio, m, a, s); });
 }
 
-/// The root mean square distance of a sampler or a calibration from a very long run, over the data's
-/// deviation.
-template <class Run>
-double run_error(const chardiff::Model<float>& model, const Run& run, chardiff::Index count = 128) {
-  using namespace chardiff;
-  const SampleOptions<float> fresh{.count = count, .seed = 9};
-  const Grid fine = make_grid(model.schedule(), {.steps = 200, .spacing = Spacing::log_snr});
-  const Batch<float> truth = sample(model, {UniPc{.points = 3}, fine}, fresh).samples;
-  return (sample(model, run, fresh).samples - truth).norm() / (truth.array() - truth.mean()).matrix().norm();
-}
+/// A very long run of a model, from noise that no calibration has seen.
+class Truth {
+ public:
+  explicit Truth(chardiff::Model<float> model, chardiff::Index count = 128)
+      : model_(std::move(model)), fresh_{.count = count, .seed = 9} {
+    using namespace chardiff;
+    const Grid fine = make_grid(model_.schedule(), {.steps = 200, .spacing = Spacing::log_snr});
+    ends_ = sample(model_, {UniPc{.points = 3}, fine}, fresh_).samples;
+  }
+
+  /// The root mean square distance of a sampler or a calibration from it, over the data's deviation.
+  template <class Run>
+  [[nodiscard]] double error(const Run& run) const {
+    return (sample(model_, run, fresh_).samples - ends_).norm() /
+           (ends_.array() - ends_.mean()).matrix().norm();
+  }
+
+  /// That of one over that of another.
+  template <class Run>
+  [[nodiscard]] double ratio(const Run& run, const chardiff::Sampler& plain) const {
+    return error(run) / error(plain);
+  }
+
+ private:
+  chardiff::Model<float> model_;
+  chardiff::SampleOptions<float> fresh_;
+  chardiff::Batch<float> ends_;
+};
 
 /// Images of independent pixels, a share of them 1 and the rest -1.
 struct Bits {
