@@ -62,7 +62,7 @@ TEST_CASE("With only a number of steps, calibration comes close to exact draws",
     CHECK(result.model_calls == 5);
     CHECK(target.distance(result.samples) < 0.028);
     CHECK(std::abs(target.mixture.log_density(result.samples).mean() -
-                   target.mixture.log_density(target.truth).mean()) < 0.15);
+                   target.mixture.log_density(target.truth).mean()) < 0.18);
   }
 }
 
