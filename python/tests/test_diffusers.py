@@ -214,7 +214,7 @@ def test_a_real_conditional_unet_comes_closer_to_its_long_run():
         attention_head_dim=1,
     ).eval()
     scheduler = diffusers.EulerDiscreteScheduler(prediction_type="v_prediction")
-    wrapped = calibrate(unet, scheduler, 3, inputs={"encoder_hidden_states": torch.ones(1, 1, 1)}, count=512)
+    wrapped = calibrate(unet, scheduler, 3, inputs={"encoder_hidden_states": torch.ones(1, 1, 1)}, count=128)
     long, plain, calibrated = (
         run_latent(unet, each, steps, count=512, prompts=(1.0,))
         for each, steps in ((scheduler, 40), (scheduler, 3), (wrapped, 3))

@@ -148,7 +148,7 @@ def test_the_stock_scheduler_comes_back_with_nothing_left_behind():
     pipeline, new = make("DDPM"), conditions("DDPM", 2, 1)
     stock, hooks = pipeline.scheduler, torch.nn.modules.module._global_forward_pre_hooks
     before, count = run(pipeline, stock, 5, **new), len(hooks)
-    run(pipeline, calibrate(pipeline, count=8, validate=False), 5, **new)
+    run(pipeline, calibrate(pipeline, count=8), 5, **new)
     torch.testing.assert_close(run(pipeline, stock, 5, **new), before)
     assert (len(hooks), len(pipeline.unet._forward_pre_hooks)) == (count, 0)
 
@@ -182,7 +182,7 @@ rank, pipeline, rows = int(os.environ["RANK"]), make("SD3"), []
 pipeline.transformer.register_forward_hook(lambda network, given, output: rows.append(len(output[0])))
 for name, seed in (("same", 0), ("own", rank)):
     rows.clear()
-    made = calibrate(pipeline, 3, count=16, **conditions("SD3", 16, seed)).calibration
+    made = calibrate(pipeline, 3, count=16, validate=True, **conditions("SD3", 16, seed)).calibration
     made.save(f"{sys.argv[1]}/{name}-{rank}")
     Path(f"{sys.argv[1]}/{name}-{rank}.share").write_text(str(sum(rows) / 2 / made.model_evaluations))
 """

@@ -126,7 +126,7 @@ def test_each_prompt_gets_one_image_which_is_encoded_once(kind, monkeypatch):
         monkeypatch.setattr(pipeline.image_processor, "check_image_input", lambda image: image, raising=False)
         images = [image.resize((8, 8)) for image in images]
     encoded = count_calls(pipeline.vae.quant_conv)
-    scheduler = calibrate(pipeline, 2, count=8, validate=False, image=images[:4], **arguments(4, 0))
+    scheduler = calibrate(pipeline, 2, count=8, image=images[:4], **arguments(4, 0))
     assert len(encoded) == 4
     new = arguments(1, 1) | {"image": images[4]}
     ours, stock = errors(pipeline, scheduler, 2, long_run(pipeline, 30, **new), **new)
@@ -147,7 +147,7 @@ def test_a_prompt_is_rewritten_once():
     pipeline, written = Rewriting(**make("Flux").components), []
     vars(pipeline)["text_encoder"] = Writer()
     Writer.device, Writer.dtype = torch.device("cpu"), torch.float32
-    calibrate(pipeline, 2, count=8, validate=False, prompt=list("0123"))
+    calibrate(pipeline, 2, count=8, prompt=list("0123"))
     assert sorted(written) == [0, 1, 2, 3]
 
 
@@ -237,7 +237,7 @@ def test_a_timestep_for_each_token_is_refused_alike_in_calibration_and_after_it(
 
 def test_a_calibration_from_a_pipeline_that_packs_its_latents_runs_on_unpacked_ones():
     pipeline, given = make("Flux"), conditions("Flux", 1, 1)
-    scheduler = calibrate(pipeline, **conditions("Flux", 32, 0))
+    scheduler = calibrated("Flux")[1]
     noise = torch.randn(1, 4, 8, 12, generator=torch.Generator().manual_seed(0))
     rows, columns = scheduler.calibration.shape[1:]
     noise = noise.reshape(1, 4, 2 * rows, 2 * columns)

@@ -42,14 +42,16 @@ def test_image_to_image_gains_at_each_strength_that_was_asked_for(name):
     if name == "Stable Diffusion":
         scheduler = d.DDIMScheduler.from_config(scheduler.config, clip_sample=False)
     pipeline = make(name, pipeline=IMAGE_PIPELINES[name], vae=vae(), scheduler=scheduler)
-    scheduler = calibrate(pipeline, 8, strength=[0.5, 0.75], **with_images(name, 32, 0))
+    scheduler = calibrate(
+        pipeline, 8, strength=[0.5, 0.75], validate=name == "SD3", **with_images(name, 32, 0)
+    )
     new = with_images(name, 8, 1)
     for strength in (0.5, 0.75):
         ours, stock = errors(pipeline, scheduler, 8, strength=strength, **new)
         assert ours < 0.5 * stock
     for strength in (0.3, 1.0):
         runs_as_stock(pipeline, scheduler, 8, strength=strength, **new)
-    whole = calibrate(pipeline, 8, strength=1.0, validate=False, **with_images(name, 32, 0))
+    whole = calibrate(pipeline, 8, strength=1.0, count=8, **with_images(name, 8, 0))
     runs_as_stock(pipeline, whole, 8, strength=0.5, **new)
 
 
@@ -83,7 +85,7 @@ def test_a_base_run_hands_over_to_a_stock_refiner_or_a_calibrated_one():
     )
     base = make("SDXL", scheduler=trailing)
     refiner = make("SDXL", pipeline="StableDiffusionXLImg2ImgPipeline", vae=vae(), scheduler=trailing)
-    first = calibrate(base, 8, denoising_end=0.5, **conditions("SDXL", 32, 0))
+    first = calibrate(base, 8, denoising_end=0.5, validate=True, **conditions("SDXL", 32, 0))
     second = calibrate(refiner, 8, denoising_start=0.5, **with_images("SDXL", 32, 0))
     new = conditions("SDXL", 8, 1)
     ours, stock = errors(base, first, 8, denoising_end=0.5, **new)

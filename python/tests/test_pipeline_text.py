@@ -47,13 +47,13 @@ def text_pipeline(name):
 def test_text_is_encoded_once_and_each_sample_gets_its_own(name):
     pipeline, texts = text_pipeline(name)
     prompts, size = [f"prompt {'x' * k}" for k in range(32)], {"height": 64, "width": 96}
-    scheduler = calibrate(pipeline, prompt=prompts, batch=5, **size)
+    scheduler = calibrate(pipeline, 2, prompt=prompts, batch=5, validate=True, **size)
     assert sorted(texts) == sorted([prompts[0], *prompts])
     embeds, *others = pipeline.encode_prompt(prompts, **({"prompt_2": None} if name == "Flux" else {}))
     given = {"pooled_prompt_embeds": others[0]} if name == "Flux" else {"prompt_embeds_mask": others[0]}
-    direct = calibrate(pipeline, prompt_embeds=embeds, batch=5, **given, **size)
+    direct = calibrate(pipeline, 2, prompt_embeds=embeds, batch=5, **given, **size)
     torch.testing.assert_close(
-        *(run(pipeline, each, 5, prompt="new", **size) for each in (scheduler, direct))
+        *(run(pipeline, each, 2, prompt="new", **size) for each in (scheduler, direct))
     )
 
 

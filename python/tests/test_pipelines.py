@@ -44,7 +44,7 @@ def test_new_prompts_end_twice_as_near_their_long_runs_in_as_many_calls(name):
 @pytest.mark.parametrize("name", KINDS)
 def test_a_real_network_is_called_as_its_pipeline_calls_it(name):
     pipeline = make(name, exact=False)
-    scheduler = calibrate(pipeline, 3, count=8, validate=False, **conditions(name, 8, seed=0))
+    scheduler = calibrate(pipeline, 3, count=8, **conditions(name, 8, seed=0))
     new = conditions(name, 2, seed=1)
     ours, stock = errors(pipeline, scheduler, 3, long_run(pipeline, 50, **new), **new)
     assert ours < stock or ours < 0.02
@@ -55,7 +55,7 @@ def test_half_precision_keeps_the_gain(name):
     # bfloat16 is the coarser. The first two pipelines cannot turn it into pixels.
     dtype = torch.float16 if name in ("DDPM", "DDIM", "Stable Diffusion", "SD3") else torch.bfloat16
     pipeline = make(name).to(dtype=dtype)
-    scheduler = calibrate(pipeline, **conditions(name, 32, 0, dtype))
+    scheduler = calibrate(pipeline, validate=name in ("SD3", "Flux"), **conditions(name, 32, 0, dtype))
     with same_noise():  # A long run in half precision would gather rounding.
         truth = long_run(make(name), **conditions(name, 8, 1))
         ours, stock = errors(pipeline, scheduler, truth=truth, **conditions(name, 8, 1, dtype))
@@ -107,7 +107,6 @@ def run_after(change, alone):
         pipeline.transformer if alone else pipeline,
         2,
         count=8,
-        validate=False,
         **(own if alone else given),
     )
     return run(pipeline, scheduler, 2, **new)
@@ -134,14 +133,14 @@ def test_a_guidance_scale_of_zero_is_run_as_the_pipeline_runs_it():
 
 def test_several_step_counts_share_their_long_runs():
     pipeline, alone = calibrated("Flux")
-    scheduler = calibrate(pipeline, [3, 5, 8], **conditions("Flux", 32, 0))
+    scheduler = calibrate(pipeline, [3, 5, 8], validate=True, **conditions("Flux", 32, 0))
     new = conditions("Flux", 8, 1)
     torch.testing.assert_close(run(pipeline, scheduler, 5, **new), run(pipeline, alone, 5, **new))
     for steps in (3, 8):
         ours, stock = errors(pipeline, scheduler, steps, **new)
         assert ours < 0.5 * stock
     apart = sum(
-        calibrate(pipeline, steps, **conditions("Flux", 32, 0)).calibration.model_evaluations
+        calibrate(pipeline, steps, validate=True, **conditions("Flux", 32, 0)).calibration.model_evaluations
         for steps in (3, 8)
     )
     assert (
@@ -241,7 +240,7 @@ def test_what_cannot_be_calibrated_is_refused_before_any_long_run():
 @pytest.mark.parametrize("name", ["DDIM", "Flux"])
 def test_a_pipeline_is_saved_loaded_and_copied_with_all_its_calibrations(name, tmp_path):
     pipeline, new = make(name, exact=False), conditions(name, 2, 1)
-    pipeline.scheduler = calibrate(pipeline, [2, 3], count=8, validate=False, **conditions(name, 8, 0))
+    pipeline.scheduler = calibrate(pipeline, [2, 3], count=8, **conditions(name, 8, 0))
     pipeline.save_pretrained(tmp_path)
     absent = {key: None for key, value in pipeline.components.items() if value is None}
     loaded = type(pipeline).from_pretrained(tmp_path, **absent)
@@ -268,7 +267,7 @@ def test_a_pipeline_whose_timesteps_do_not_follow_its_sigmas_is_refused():
 def test_a_pipeline_that_swaps_its_attention_is_left_as_it_was():
     pipeline = make("Stable Diffusion", exact=False, pipeline="StableDiffusionPAGPipeline")
     before, given = pipeline.unet.attn_processors, conditions("Stable Diffusion", 8, 0)
-    scheduler = calibrate(pipeline, 2, count=8, validate=False, pag_scale=3.0, **given)
+    scheduler = calibrate(pipeline, 2, count=8, pag_scale=3.0, **given)
     assert pipeline.unet.attn_processors == before
     assert run(pipeline, scheduler, 2, pag_scale=3.0, **given).isfinite().all()
 
@@ -288,7 +287,7 @@ def test_a_list_of_control_images_is_one_for_each_prompt_or_for_each_net(nets):
         lambda net, given, named: seen.update(named["controlnet_cond"][:, 0, 0, 0].tolist()), with_kwargs=True
     )
     images = [torch.full((1, 3, 64, 96), value) for value in (0.25, 0.5)]
-    calibrate(pipeline, 2, count=8, validate=False, image=images, **conditions("Stable Diffusion", 8, 0))
+    calibrate(pipeline, 2, count=8, image=images, **conditions("Stable Diffusion", 8, 0))
     assert seen == {0.25, 0.5}
 
 

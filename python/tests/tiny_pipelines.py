@@ -232,7 +232,7 @@ def level(scheduler, time):
         return np.array([1, ratio]) / np.hypot(scheduler.config.sigma_data, ratio)
     if "Flow" in type(scheduler).__name__ or scheduler.config.get("use_flow_sigmas"):
         return 1 - time / 1000, time / 1000
-    signal = np.interp(time, range(1000), scheduler.alphas_cumprod)
+    signal = np.interp(time, np.arange(1000), scheduler.alphas_cumprod.numpy())
     return np.sqrt(signal), np.sqrt(1 - signal)
 
 
@@ -262,7 +262,9 @@ def exact_class(kind, scheduler):
             output = torch.cat([output, x], 1)
         return Transformer2DModelOutput((kind.sign * output).to(state.dtype))
 
-    return type("Exact", (base,), {"forward": forward})
+    # diffusers would search every layer for the precision, in each call.
+    dtype = property(lambda self: next(self.parameters()).dtype)
+    return type("Exact", (base,), {"forward": forward, "dtype": dtype})
 
 
 def vae():
@@ -351,15 +353,16 @@ def distance(x, y):
 
 
 def calibrate(pipeline, steps=5, **arguments):
+    """The check makes half of the pipeline's calls and changes no fit, so a test asks for it if it matters."""
     return chardiff.diffusers.calibrate(
-        pipeline, steps=steps, **{"count": 32, "progress": False, **arguments}
+        pipeline, steps=steps, **{"count": 32, "validate": False, "progress": False, **arguments}
     )
 
 
 @functools.cache
 def calibrated(name):
     pipeline = make(name)
-    return pipeline, calibrate(pipeline, **conditions(name, 32, seed=0))
+    return pipeline, calibrate(pipeline, validate=True, **conditions(name, 32, seed=0))
 
 
 def errors(pipeline, scheduler, steps=5, truth=None, **arguments):

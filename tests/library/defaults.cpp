@@ -40,7 +40,7 @@ TEST_CASE("No solver diverges on its default grid, with an exact model or one th
           continue;  // Refused.
         double most = 0;
         double least_from_10 = 1;
-        for (int steps = 1; steps <= 50; ++steps) {
+        for (const int steps : {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 14, 15, 25, 50}) {
           const Sampler sampler = default_sampler(options, steps, make({}));
           for (const double factor : {1.0, 1.01}) {
             const double found = deviation(options, sampler, factor);

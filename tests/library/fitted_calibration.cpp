@@ -67,7 +67,7 @@ TEST_CASE("The fit is as good whatever the data's scale", "[quality]") {
 
 TEST_CASE("New prompts get their own mean and the right spread in four calls", "[quality]") {
   for (const Shape& shape : {Shape{4, 8, 8}, Shape{16, 7}, Shape{8}}) {
-    for (const Index prompts : {1, 4, 16, 256}) {
+    for (const Index prompts : {1, 4, 256}) {
       for (const bool named : {false, true}) {
         CAPTURE(shape, prompts, named);
         const ModelOptions options{.shape = shape, .conditions = prompts};

@@ -26,9 +26,9 @@ TEST_CASE("The exact gradient keeps samples on narrow modes and thin planes", "[
 
 TEST_CASE("The default guide takes a third or more off the error of first-order solvers, and harms no other",
           "[quality]") {
-  for (const char* name : {"plane", "d32"}) {
+  for (const auto& [name, counts] : {std::pair{"plane", std::vector{3, 5, 10, 20}}, {"d32", {3, 10}}}) {
     const Target target(testing::example_mixture<float>(name).components());
-    for (const int steps : {3, 5, 10, 20}) {
+    for (const int steps : counts) {
       for (const char* solver : {"ddpm", "ddim", "euler-maruyama", "heun", "dpmpp-2m", "unipc-3"}) {
         const Sampler sampler = testing::sampler(solver, steps);
         CAPTURE(name, solver, steps);

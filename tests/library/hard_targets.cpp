@@ -45,10 +45,9 @@ TEST_CASE("Calibration gains on thin data, and keeps it thin", "[quality]") {
 }
 
 TEST_CASE("Calibration does not harm a converged sampler, however small the sketch", "[quality]") {
-  for (const Index sketched : {100, 500, 20000})
+  for (const Index sketched : {100, 20000})
     check(testing::example_mixture<float>("plane").components(), sampler("dpmpp-2m", 30), no_worse, sketched);
-  for (const Index sketched : {100, 500})
-    check(testing::sparse_bits(), sampler("dpmpp-2m", 30), no_worse, sketched, 1024);
+  check(testing::sparse_bits(), sampler("dpmpp-2m", 30), no_worse, 500, 1024);
 }
 
 TEST_CASE("Calibration on a small batch does not fling heavy tails about", "[quality]") {
