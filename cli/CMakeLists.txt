@@ -21,7 +21,7 @@ foreach(target IN LISTS levels)
   target_compile_definitions(${target} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 endforeach()
-if(CHARDIFF_NATIVE OR CMAKE_CXX_FLAGS MATCHES "-march")
+if(chardiff_level_is_chosen)
   # There is one level, and it is that of the other programs.
   target_link_libraries(chardiff-command PRIVATE chardiff-instances)
 endif()

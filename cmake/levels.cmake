@@ -4,8 +4,10 @@
 # loader then takes the widest copy that the processor supports, from the glibc-hwcaps folders beside it.
 
 include(CheckCXXCompilerFlag)
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND NOT CHARDIFF_NATIVE
-   AND NOT CMAKE_CXX_FLAGS MATCHES "-march")
+if(CHARDIFF_NATIVE OR CMAKE_CXX_FLAGS MATCHES "-march")
+  set(chardiff_level_is_chosen TRUE)
+endif()
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND NOT chardiff_level_is_chosen)
   check_cxx_compiler_flag(-march=x86-64-v4 CHARDIFF_HAS_LEVELS)
   if(CHARDIFF_HAS_LEVELS)
     set(CHARDIFF_LEVELS x86-64-v3 x86-64-v4 CACHE STRING "What the command and the Python package are also built for")

@@ -39,9 +39,11 @@ function(chardiff_program name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endfunction()
 
-# The slowest templates, compiled once for all the programs that link this.
-add_library(chardiff-instances STATIC EXCLUDE_FROM_ALL)
+# The slowest templates, compiled once for all the programs that link this. As objects they are linked first, so a
+# program that is optimised less still gets these copies of all that it shares with them.
+add_library(chardiff-instances OBJECT EXCLUDE_FROM_ALL)
 chardiff_own(chardiff-instances LINK chardiff::precompiled)
+target_compile_options(chardiff-instances PRIVATE $<$<CONFIG:Release>:-O2>)
 chardiff_for_this_machine(chardiff-instances)
 set_target_properties(chardiff-instances PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(chardiff-instances PUBLIC $<TARGET_NAME_IF_EXISTS:chardiff::fft> chardiff::chardiff)

@@ -6,16 +6,9 @@ if(TARGET chardiff::onnx)
   file(GLOB onnx_sources CONFIGURE_DEPENDS onnx/*.cpp)
   list(APPEND sources ${onnx_sources})
 endif()
-if(Catch2_VERSION VERSION_LESS 3)
-  list(APPEND sources support/main.cpp)
-  set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O0)
-  set(catch Catch2::Catch2)
-else()
-  set(catch Catch2::Catch2WithMain)
-endif()
 
-chardiff_program(chardiff-tests SOURCES ${sources} LINK chardiff-instances chardiff::data chardiff::fft ${catch}
-                 OPTIONAL chardiff::onnx)
+chardiff_program(chardiff-tests SOURCES ${sources}
+                 LINK chardiff-instances chardiff::data chardiff::fft Catch2::Catch2WithMain OPTIONAL chardiff::onnx)
 target_include_directories(chardiff-tests PRIVATE .)
 # The long jobs run in chardiff-instances, and the tests themselves take longer to optimise than to run.
 target_compile_options(chardiff-tests PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -5,10 +5,12 @@
 #include "chardiff/calibrate/calibrate.hpp"
 #include "chardiff/condition/posterior.hpp"
 #include "chardiff/guide/gradient.hpp"
+#include "chardiff/model/mixture.hpp"
 
 #ifdef CHARDIFF_PRECOMPILED
 namespace chardiff {
 
+CHARDIFF_PRECOMPILED template class Mixture<float>;
 CHARDIFF_PRECOMPILED template Result<float> sample(const Model<float>&, const Sampler&,
                                                    const SampleOptions<float>&);
 CHARDIFF_PRECOMPILED template Result<float> sample(const Model<float>&, const Calibration<float>&,
