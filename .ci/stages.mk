@@ -1,0 +1,12 @@
+# What each stage of .ci/run needs first. Most use one core, so several run at once, the longest first.
+stages = tests wheel tidy pytest notebooks consumer python_lint headers docs format
+
+.PHONY: all packages sanitize $(stages)
+all: $(stages)
+wheel tidy: packages
+python_lint: wheel
+consumer docs: tests
+pytest notebooks: tests wheel
+
+packages sanitize $(stages):
+	@MAKEFLAGS= .ci/run $@
