@@ -1,10 +1,10 @@
 # What each stage of .ci/run needs first. Most use one core, so several run at once, the longest first.
-stages = tests wheel tidy pytest notebooks consumer python_lint headers docs format
+stages = tests wheel pytest pipelines tidy notebooks consumer python_lint headers docs format
 
 .PHONY: all packages sanitize $(stages)
 all: $(stages)
 wheel tidy: packages
-python_lint: wheel
+pipelines python_lint: wheel
 consumer docs: tests
 pytest notebooks: tests wheel
 

@@ -11,7 +11,7 @@ chardiff_program(chardiff-tests SOURCES ${sources}
                  LINK chardiff-instances chardiff::data chardiff::fft Catch2::Catch2WithMain OPTIONAL chardiff::onnx)
 target_include_directories(chardiff-tests PRIVATE .)
 # The long jobs run in chardiff-instances, and the tests themselves take longer to optimise than to run.
-target_compile_options(chardiff-tests PRIVATE $<$<CONFIG:Release>:-O1>)
+target_compile_options(chardiff-tests PRIVATE $<$<CONFIG:Release>:-Og>)
 chardiff_program(make-formats SOURCES data/formats/make.cpp LINK chardiff-instances chardiff::io)
 target_include_directories(make-formats PRIVATE .)
 set_target_properties(make-formats PROPERTIES EXCLUDE_FROM_ALL ON)

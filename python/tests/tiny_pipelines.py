@@ -353,7 +353,7 @@ def distance(x, y):
 
 
 def calibrate(pipeline, steps=5, **arguments):
-    """The check makes half of the pipeline's calls and changes no fit, so a test asks for it if it matters."""
+    """The check makes half of the calls and changes no fit, so a test asks for it where it matters."""
     return chardiff.diffusers.calibrate(
         pipeline, steps=steps, **{"count": 32, "validate": False, "progress": False, **arguments}
     )
