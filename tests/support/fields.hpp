@@ -36,7 +36,7 @@ chardiff::Model<Scalar> two_tones(chardiff::ModelOptions options, double scale =
   return elementwise<Scalar>(
       std::move(options), [scale](double y, double ratio, chardiff::Index, chardiff::Index j) {
         const double offset = 0.3 * std::sin(0.05 * static_cast<double>(j));
-        const double variance = 0.09 + std::pow(ratio / scale, 2);
+        const double variance = 0.09 + (ratio / scale) * (ratio / scale);
         const double tone = offset + 0.6 * quick_tanh(0.6 * (y / scale - offset) / variance);
         return scale * (tone + 0.09 / variance * (y / scale - tone));
       });
@@ -121,7 +121,8 @@ inline chardiff::Model<float> normal(const chardiff::Shape& shape, double deviat
 
 /// A prompt's mean in one coordinate.
 inline double prompt_mean(chardiff::Index prompt, chardiff::Index j) {
-  return std::sin(std::pow(static_cast<double>(prompt % 997) + 1.5, 2) * (1 + 0.37 * static_cast<double>(j)));
+  const double key = static_cast<double>(prompt % 997) + 1.5;
+  return std::sin(key * key * (1 + 0.37 * static_cast<double>(j)));
 }
 
 /// Given a prompt, each value is N(its mean, 0.3^2). Samples take `count` prompts in turn, from `first` on.
