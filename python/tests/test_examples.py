@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import chardiff
 
@@ -29,6 +30,7 @@ def test_the_two_loops_agree(root):
     np.testing.assert_allclose(example["x"], example["samples"], atol=1e-4)
 
 
+@pytest.mark.training
 def test_a_trained_unet_gains(root):
     example = runpy.run_path(root / "examples/python/diffusers_pipeline.py")
     plain, calibrated = (
@@ -43,6 +45,7 @@ def test_a_policy_in_three_calls_beats_ten_of_euler(root):
     assert errors["fitted, 3 calls"] < errors["Euler, 10 calls"]
 
 
+@pytest.mark.training
 def test_a_trained_policy_succeeds_more_often_when_fitted_and_when_exported(root):
     rates = runpy.run_path(root / "examples/python/control_loop.py")["rates_of_success"]
     for steps in (2, 3):

@@ -41,7 +41,7 @@ def test_new_prompts_end_twice_as_near_their_long_runs_in_as_many_calls(name):
     assert len(calls) == (10 if name in ("Qwen-Image", "Wan", "Lumina 2") else 5)  # Those guide in two calls.
 
 
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("name", [name for name in KINDS if name != "Playground"])  # That is SDXL's.
 def test_a_real_network_is_called_as_its_pipeline_calls_it(name):
     pipeline = make(name, exact=False)
     scheduler = calibrate(pipeline, 3, count=8, **conditions(name, 8, seed=0))

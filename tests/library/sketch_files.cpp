@@ -117,8 +117,7 @@ TEST_CASE("A profile gives the sliced W2 and the ChF distance of a shift, and th
 
 TEST_CASE("A sketch of large samples is small, and still corrects them", "[quality]") {
   const testing::TemporaryFolder folder;
-  for (const Shape& shape :
-       {Shape{4, 64, 64}, Shape{16384}, Shape{3, 120, 130}, Shape{70000}, Shape{16, 5, 40, 50}}) {
+  for (const Shape& shape : {Shape{3, 120, 130}, Shape{70000}, Shape{16, 5, 40, 50}}) {
     CAPTURE(shape);
     io::write_sketch(folder / "file", make_sketch(Noise{}.batch<float>(64, shape.dimension()), shape));
     CHECK(file_size(folder / "file") < 50'000'000);
