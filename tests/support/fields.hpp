@@ -8,7 +8,7 @@
 // Exact models of images, signals and video, for the fitted solver.
 namespace testing {
 
-/// The C library's takes three times as long, and most of these models' time.
+/// The C library's was the largest cost of these models.
 inline double quick_tanh(double x) { return 1 - 2 / (std::exp(std::clamp(2 * x, -60.0, 60.0)) + 1); }
 
 /// The model of an elementwise denoiser `clean(y, ratio, sample, coordinate)`, where y = x / alpha.
